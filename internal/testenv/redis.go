@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"context"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -44,13 +45,11 @@ func NewRedis(t testing.TB, args ...string) *Redis {
 }
 
 // StartRedis starts a server, with extra redis-server arguments.
-func StartRedis(args ...string) (*Redis, error) {
-	const config = `
-save ""
-repl-diskless-sync-delay 0
+func StartRedis(args ...string) (*Redis, error) { return startRedis(serverConfig, args) }
+
+const serverConfig = `save ""
+repl-diskless-sync no
 `
-	return startRedis(config, args)
-}
 
 func startRedis(config string, args []string) (_ *Redis, err error) {
 	r := &Redis{}
@@ -104,9 +103,14 @@ func noMaintenance() *maintnotifications.Config {
 
 // Do sends one command on a connection of its own, without retries.
 func (r *Redis) Do(args ...any) *redis.Cmd {
+	conn, err := net.Dial("tcp", r.Addr) // here, because go-redis logs a failed dial
+	if err != nil {
+		return redis.NewCmdResult(nil, err)
+	}
+	defer conn.Close()
 	options := clientOptions(r.Addr)
-	options.MaxRetries, options.DialerRetries, options.Protocol = -1, 1, 2
-	options.ReadTimeout = Patience
+	options.Dialer = func(context.Context, string, string) (net.Conn, error) { return conn, nil }
+	options.MaxRetries, options.Protocol, options.ReadTimeout = -1, 2, Patience
 	client := redis.NewClient(options)
 	defer client.Close()
 	return client.Do(context.Background(), args...)

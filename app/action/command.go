@@ -1,7 +1,9 @@
 package action
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -24,6 +26,11 @@ func runCommand(ctx context.Context, job *config.Job, attempt Attempt) error {
 	if err != nil {
 		return err
 	}
+	var line bytes.Buffer
+	if err := json.Compact(&line, attempt.Args); err != nil {
+		return &ArgsError{"standard input", err}
+	}
+	line.WriteByte('\n')
 	stdin, feed, err := os.Pipe()
 	if err != nil {
 		return err
@@ -35,7 +42,7 @@ func runCommand(ctx context.Context, job *config.Job, attempt Attempt) error {
 	}
 	var pumps sync.WaitGroup
 	pumps.Go(func() {
-		_, _ = feed.Write(append(slices.Clip(attempt.Args), '\n')) // a command need not read it
+		_, _ = line.WriteTo(feed) // a command need not read it
 		closeAll(feed)
 	})
 	pumps.Go(func() { _, _ = io.Copy(attempt.Output, collect) })

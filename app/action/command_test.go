@@ -43,7 +43,7 @@ func TestCommandIsToldItsArgumentsAndAttempt(t *testing.T) {
 	t.Parallel()
 	job := jobFrom(t, "env: {A: b}\ncommand: cat; echo $LOCKSTEP_JOB_ID $LOCKSTEP_ATTEMPT $LOCKSTEP_TOKEN $LOCKSTEP_TICK ${A} >&2; pwd; exit 3")
 	output, err := run(t, job, Attempt{
-		Args: json.RawMessage(`{"n":1}`), JobID: "id", Number: 2, Token: 7,
+		Args: json.RawMessage("{\n\"n\": 1}"), JobID: "id", Number: 2, Token: 7,
 		Tick: time.Date(2027, 1, 1, 1, 0, 0, 0, time.FixedZone("", 3600)),
 	})
 	if want := "{\"n\":1}\nid 2 7 2027-01-01T00:00:00Z b\n" + job.Dir + "\n"; output != want {
@@ -88,11 +88,15 @@ func TestProgramIsFoundInTheJobsPathAndFolder(t *testing.T) {
 	}
 }
 
-func TestCommandNeedNotReadLargeArguments(t *testing.T) {
+func TestCommandMayReadLargeArgumentsOrNot(t *testing.T) {
 	t.Parallel()
 	args := json.RawMessage(`"` + strings.Repeat("x", 1<<20) + `"`)
 	if _, err := run(t, jobFrom(t, "command: exit 0"), Attempt{Args: args}); err != nil {
 		t.Error(err)
+	}
+	output, err := run(t, jobFrom(t, "command: cat"), Attempt{Args: args})
+	if err != nil || len(output) != TailBytes || !strings.HasSuffix(output, "x\"\n") {
+		t.Errorf("kept %d bytes, %v", len(output), err)
 	}
 }
 
@@ -155,7 +159,7 @@ func (w witness) awaitEnd(t *testing.T) string {
 }
 
 // stubborn has a grandchild that reports SIGTERM and carries on.
-const stubborn = `sh -c 'trap "echo term" TERM; echo ready; for i in $(seq 300); do sleep 1 & wait; done' & wait`
+const stubborn = `sh -c 'trap "echo term" TERM; echo ready; for i in $(seq 90); do sleep 1 & wait; done' & wait`
 
 func start(t *testing.T, script string, p Process) (w witness, cancel context.CancelCauseFunc, result <-chan error) {
 	t.Helper()

@@ -83,6 +83,7 @@ func TestMistakesElsewhereGetLineCauseAndRemedy(t *testing.T) {
 		"redis:\n←  url: localhost:6379": "redis://",
 		"redis:\n←\turl: embedded":       "tabs",
 		"redis:\n  url: embedded\n←\tpartitions: 1":                                              "tabs",
+		"redis:\n←  url:\u00a0embedded":                                                          "no-break space",
 		minimal + "←---\nnode: a":                                                                "second YAML document",
 		minimal + "←namespace: 'a{b}'":                                                           "cannot be a name",
 		minimal + "admin:\n←  listen: ':8080'":                                                   "set admin.token",

@@ -14,7 +14,10 @@ import (
 	"golang.org/x/text/transform"
 )
 
-const unquotedTemplate = `YAML does not read an unquoted #{...} here as text: put the whole value in quotes, as in "#{customer}"`
+const (
+	unquotedTemplate = `YAML does not read an unquoted #{...} here as text: put the whole value in quotes, as in "#{customer}"`
+	noBreakSpace     = "YAML does not take a no-break space (U+00A0) for a space: type an ordinary one"
+)
 
 var (
 	syntaxError   = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
@@ -29,6 +32,7 @@ var slips = []struct {
 	message string
 }{
 	{regexp.MustCompile(`^ *\t`), "YAML forbids tabs in indentation: use spaces"},
+	{regexp.MustCompile(`(^ *|:)\x{A0}`), noBreakSpace},
 	{regexp.MustCompile(`(?i)\bschedule:\s+(@|\*[\s/,])`), `YAML gives a leading * or @ a meaning of its own: put the schedule in quotes, as in "*/5 * * * *" or "@daily"`},
 	{regexp.MustCompile(`(\s|[\[{].*)#\{`), unquotedTemplate},
 	{regexp.MustCompile(`[\[{].*\$\{`), `inside [...] or {...}, a value with ${NAME} needs quotes, as in "${NAME}"`},
@@ -190,7 +194,9 @@ type entry struct {
 // it does not override. Names are compared, and returned, as fold writes them.
 func (p *parser) entries(n *yaml.Node, at place, fold func(string) string) (all []entry) {
 	if n = resolve(n); n.Kind != yaml.MappingNode {
-		if !isNull(n) {
+		if strings.Contains(n.Value, ":\u00a0") {
+			p.failAt(place{n.Line, at.field}, "%s", noBreakSpace)
+		} else if !isNull(n) {
 			p.failAt(at, `expected "name: value" entries here, with a space after each colon`)
 		}
 		return nil

@@ -1,0 +1,169 @@
+package locking
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/lockstep-scheduler/lockstep/internal/store"
+	"github.com/lockstep-scheduler/lockstep/internal/watchdog"
+)
+
+// A grant is what Redis has granted to one request. Holds use it: the one that
+// asked, those that re-enter, and retainers. Its keys are freed when the last ends.
+type grant struct {
+	locker  *Locker
+	name    string
+	locks   []store.Lock // sorted by key
+	since   time.Time
+	atLeast time.Duration
+	lease   watchdog.Lease
+	adopted *Adoption // set if a job owns the lease
+
+	mu        sync.Mutex
+	users     []*Hold
+	lost      error
+	abandoned bool // the keys are left to lapse
+
+	// Room for the usual case, which then costs no allocation.
+	onePart [1]watchdog.Part
+	oneUser [1]*Hold
+}
+
+// modeOf finds a key among sorted locks.
+func modeOf(locks []store.Lock, key string) (store.Mode, bool) {
+	i, ok := slices.BinarySearchFunc(locks, key, func(l store.Lock, key string) int { return cmp.Compare(l.Key, key) })
+	if !ok {
+		return "", false
+	}
+	return locks[i].Mode, true
+}
+
+// part returns the part of the lease that has a key.
+func (g *grant) part(key string) *watchdog.Part {
+	parts := g.lease.Parts
+	for i := 1; i < len(parts); i++ {
+		if parts[i].Partition.Has(key) {
+			return &parts[i]
+		}
+	}
+	return &parts[0]
+}
+
+// start has the watchdog keep the grant for its first user.
+func (g *grant) start(h *Hold) {
+	g.users = append(g.oneUser[:0], h)
+	g.lease.Owner = g
+	if !g.locker.watchdog.Watch(&g.lease) {
+		g.Lost(ErrClosed)
+	}
+}
+
+// enter adds a user, unless the grant has ended or is lost.
+func (g *grant) enter(h *Hold) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if len(g.users) == 0 || g.lost != nil {
+		return false
+	}
+	g.users = append(g.users, h)
+	return true
+}
+
+// leave removes a user. After the last, it frees the keys and returns the calls that do so.
+func (g *grant) leave(h *Hold, calls []store.Call) []store.Call {
+	g.mu.Lock()
+	g.users = slices.DeleteFunc(g.users, func(user *Hold) bool { return user == h })
+	last, abandoned := len(g.users) == 0, g.abandoned
+	g.mu.Unlock()
+	if !last {
+		return calls
+	}
+	if g.locker.watchdog.Drop(&g.lease) && len(g.locks) > 0 {
+		g.locker.observe(Released, g.name, g.since)
+	}
+	keep := time.Duration(0)
+	if g.atLeast > 0 {
+		keep = g.atLeast - time.Since(g.since)
+	}
+	if g.adopted != nil {
+		g.adopted.Owner.Ended(keep, abandoned)
+	} else if !abandoned {
+		for i := range g.lease.Parts {
+			calls = append(calls, release(&g.lease.Parts[i], keep))
+		}
+	}
+	return calls
+}
+
+// release frees a part, or ends its wait. It is resent for as long as any
+// operation is; after that the lease frees the keys.
+func release(part *watchdog.Part, keep time.Duration) store.Call {
+	return part.Partition.Send("holds.release", part.ID, part.Request, store.Millis(keep))
+}
+
+// Renewal implements [watchdog.Owner].
+func (g *grant) Renewal(part *watchdog.Part) store.Op {
+	depth := 0
+	g.mu.Lock()
+	for _, user := range g.users {
+		if user.retainer == nil {
+			depth++
+		}
+	}
+	g.mu.Unlock()
+	op := store.Op{"holds.renew", part.ID, part.Request, store.Millis(g.lease.Length), strconv.Itoa(max(depth, 1))}
+	if g.adopted != nil {
+		return g.adopted.Owner.Renewal(part, op)
+	}
+	return op
+}
+
+// Lost implements [watchdog.Owner].
+func (g *grant) Lost(cause error) {
+	g.mu.Lock()
+	first := g.lost == nil && len(g.users) > 0
+	if first {
+		g.lost = fmt.Errorf("%w on %s: %w", ErrLost, describe(keysOf(g.locks)), cause)
+		for _, user := range g.users {
+			user.cancel(g.lost)
+		}
+	}
+	g.mu.Unlock()
+	if first && len(g.locks) > 0 {
+		g.locker.observe(Lost, g.name, g.since)
+	}
+}
+
+// err returns [ErrLost] if the keys may have gone to someone else.
+func (g *grant) err() error {
+	if cause := g.locker.watchdog.Check(&g.lease); cause != nil {
+		g.Lost(cause)
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.lost
+}
+
+// confirm asks Redis whether the grant still stands.
+func (g *grant) confirm(ctx context.Context) error {
+	refused := 0
+	for i := range g.lease.Parts {
+		part := &g.lease.Parts[i]
+		reply, err := part.Partition.Do(ctx, "holds.renew", part.ID, part.Request, "0", "1")
+		if err != nil && g.lease.Spare == 0 {
+			return err
+		}
+		if reply != "ok" {
+			refused++
+		}
+	}
+	if refused > g.lease.Spare {
+		g.Lost(watchdog.ErrRefused)
+	}
+	return g.err()
+}

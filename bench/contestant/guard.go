@@ -23,7 +23,7 @@ func unguarded(*harness.Cell) (guard, error) {
 }
 
 // holding takes the job's key with rueidislock, and calls busy if it is taken.
-func holding(busy func(context.Context, rueidislock.Locker, string) (release func(), err error)) func(*harness.Cell) (guard, error) {
+func holding(busy approach) func(*harness.Cell) (guard, error) {
 	return func(c *harness.Cell) (guard, error) {
 		locks, err := newRueidislock(c)
 		return func(ctx context.Context, job Job, handle func(Job)) error {
@@ -42,20 +42,8 @@ func holding(busy func(context.Context, rueidislock.Locker, string) (release fun
 	}
 }
 
-// waiting keeps the job's slot until the key is free. It asks afresh now and
-// then, because rueidislock can leave the waiters of a hot key asleep for good.
-var waiting = holding(func(ctx context.Context, locks rueidislock.Locker, key string) (func(), error) {
-	for ctx.Err() == nil {
-		attempt, cancel := context.WithCancel(ctx)
-		patience := time.AfterFunc(100*time.Millisecond+rand.N(100*time.Millisecond), cancel)
-		_, release, err := locks.WithContext(attempt, key)
-		if patience.Stop() && err == nil {
-			return func() { release(); cancel() }, nil
-		}
-		cancel() // also gives back a key that came too late
-	}
-	return nil, ctx.Err()
-})
+// waiting keeps the job's slot until the key is free.
+var waiting = holding(waitAwake)
 
 var snoozing = holding(func(context.Context, rueidislock.Locker, string) (func(), error) {
 	return nil, river.JobSnooze(rand.N(500 * time.Millisecond))

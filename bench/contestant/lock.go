@@ -11,8 +11,6 @@ import (
 	"github.com/go-redsync/redsync/v4"
 	"github.com/go-redsync/redsync/v4/redis/goredis/v9"
 	"github.com/redis/go-redis/v9"
-	"github.com/redis/rueidis"
-	"github.com/redis/rueidis/rueidislock"
 
 	"github.com/lockstep-scheduler/lockstep/bench/harness"
 )
@@ -40,7 +38,10 @@ var (
 		return redislockOn(client), err
 	}}
 
-	Rueidislock = Lock{harness.Contestant{Name: "rueidislock"}, openRueidislock}
+	Rueidislock = Lock{harness.Contestant{Name: "rueidislock"}, openRueidislock(wait)}
+
+	// RueidislockContended is for keys with many waiters.
+	RueidislockContended = Lock{Rueidislock.Contestant, openRueidislock(waitAwake)}
 )
 
 // peerLease equals Lockstep's default, so that no peer renews more often.
@@ -79,25 +80,4 @@ func redislockOn(client redis.Scripter) Locker {
 		lock, err := locks.Obtain(ctx, key, peerLease, options)
 		return func() error { return lock.Release(context.Background()) }, err
 	}
-}
-
-func newRueidislock(c *harness.Cell) (rueidislock.Locker, error) {
-	return rueidislock.NewLocker(rueidislock.LockerOption{
-		ClientOption:   rueidis.ClientOption{InitAddress: []string{c.RedisAddr}},
-		KeyMajority:    1, // one Redis key a lock, not three
-		KeyValidity:    peerLease,
-		NoLoopTracking: true,
-		TryNextAfter:   time.Second, // the default of 20 ms times out under load
-	})
-}
-
-func openRueidislock(c *harness.Cell) (Locker, error) {
-	locks, err := newRueidislock(c)
-	return func(ctx context.Context, key string) (func() error, error) {
-		_, release, err := locks.WithContext(ctx, key)
-		return func() error {
-			release()
-			return nil
-		}, err
-	}, err
 }

@@ -9,13 +9,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/lockstep-scheduler/lockstep/bench/contestant"
 	"github.com/lockstep-scheduler/lockstep/bench/harness"
 )
 
-var locks = []contestant.Lock{contestant.Redsync, contestant.Redislock, contestant.Rueidislock}
+var locks = []contestant.Lock{contestant.LockstepLock, contestant.Redsync, contestant.Redislock, contestant.Rueidislock}
 
 var loneLock = harness.Workload{
 	ID: "L1", Title: "Lock and unlock, one goroutine",
@@ -36,7 +34,7 @@ var parallelLocks = harness.Workload{
 var hotLock = harness.Workload{
 	ID: "L3", Title: "One key, 64 goroutines on 4 clients",
 	Note:        "Each hold does 100 µs of work. Jain's index is 1 if all goroutines get equally many turns.",
-	Contestants: lockers(oneKey, locks...),
+	Contestants: lockers(oneKey, contestant.LockstepLock, contestant.Redsync, contestant.Redislock, contestant.RueidislockContended),
 	Metrics: []harness.Metric{
 		{Name: rate, Unit: "/s", Target: 1},
 		{Name: "p99 wait", Unit: " ms", LowerIsBetter: true, Target: 5},
@@ -84,14 +82,10 @@ func ownKeys(goroutines int) func(context.Context, *harness.Cell, contestant.Loc
 func checkExclusion(ctx context.Context, second, first contestant.Locker, keys []string) error {
 	free, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	var group errgroup.Group
-	for _, key := range keys {
-		group.Go(func() error {
-			_, err := second(free, key)
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
+	if err := forEach(len(keys), func(i int) error {
+		_, err := second(free, keys[i])
+		return err
+	}); err != nil {
 		return fmt.Errorf("a released key is not free: %w", err)
 	}
 	busy, cancel := context.WithTimeout(ctx, 50*time.Millisecond)

@@ -16,7 +16,7 @@ import (
 // All returns the workloads in the order of the report.
 func All() []harness.Workload {
 	return []harness.Workload{
-		loneLock, parallelLocks, hotLock,
+		loneLock, parallelLocks, hotLock, manyHolds,
 		enqueue, plainJobs, lockedJobs, hotKey, latency,
 		delayed(parallelLocks), delayed(enqueue), delayedLockedJobs(),
 	}
@@ -105,3 +105,13 @@ func receive[T any](ctx context.Context, ch <-chan T) (value T, err error) {
 }
 
 func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
+
+// forEach calls op for 0 to n-1, from 256 goroutines.
+func forEach(n int, op func(i int) error) error {
+	var group errgroup.Group
+	group.SetLimit(256)
+	for i := range n {
+		group.Go(func() error { return op(i) })
+	}
+	return group.Wait()
+}

@@ -85,6 +85,12 @@ func (c Call) Wait(ctx context.Context) (string, error) {
 	return checked(c.batch.replies[c.index])
 }
 
+// Err waits for the call, and returns the error that its whole batch failed with.
+func (c Call) Err() error {
+	<-c.batch.done
+	return c.batch.err
+}
+
 // Plus returns the call of the operation n places on in the same [Partition.SendAll].
 func (c Call) Plus(n int) Call { return Call{c.batch, c.index + n} }
 

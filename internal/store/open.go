@@ -3,10 +3,13 @@ package store
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9"
+	"go.uber.org/zap"
 )
 
 const clusterPartitions = 16
@@ -126,4 +129,20 @@ func (s *Store) formatError(stored string, partitions int) error {
 		return fmt.Errorf("namespace %q is stored in format %q, and this release reads format %d", s.Namespace, version, Format)
 	}
 	return fmt.Errorf("namespace %q has %s partitions, not %d: their number cannot change", s.Namespace, count, partitions)
+}
+
+// OpenPatiently is [Store.Open] for background work: it waits while Redis is away.
+func (s *Store) OpenPatiently(ctx context.Context) (Partitions, error) {
+	for warned := false; ; warned = true {
+		ps, err := s.Open(ctx)
+		if !errors.Is(err, ErrUnavailable) {
+			return ps, err
+		}
+		if !warned {
+			s.Log.Warn("waiting for Redis", zap.Error(err))
+		}
+		if !Sleep(ctx, 250*time.Millisecond) {
+			return nil, context.Cause(ctx)
+		}
+	}
 }

@@ -15,7 +15,7 @@ function offers.make(waiter)
   waiter.deadline = now + 1000 * 2 ^ tonumber(waiter.passes)
   lines.save(waiter)
   if waiter.role == 'remote' then
-    offers.notes.add('wake ' .. waiter.id, after(0))
+    offers.notes.add(waiter.id, after(0))
     bells.remind(now)
   else
     offers.set.add(member(waiter))
@@ -26,7 +26,7 @@ end
 
 function offers.withdraw(waiter)
   if waiter.deadline == 0 then return end
-  if waiter.role == 'remote' then offers.notes.remove('wake ' .. waiter.id) else offers.set.remove(member(waiter)) end
+  if waiter.role == 'remote' then offers.notes.remove(waiter.id) else offers.set.remove(member(waiter)) end
 end
 
 -- miss takes back an offer that a worker came for in vain. If it had been passed,
@@ -44,4 +44,26 @@ end
 function offers.stalled(lane)
   local first = offers.set.under(lane, '1')[1]
   return first and lines.waiter(match(first, '^%S+ %S+ %d+ (%S+)')).deadline <= now
+end
+
+-- oldest returns up to n offered jobs from each served lane of a queue, down to
+-- a rank, in the order in which to run them. It calls want with each.
+function offers.oldest(queue, served, rank, n, want)
+  local found, from, to = {}, '[' .. queue .. '/', '(' .. queue .. '0'
+  repeat
+    local page, lane = offers.set.range(from, to, format('%d', n)), nil
+    for _, offer in ipairs(page) do
+      local level, ticket, id
+      lane, level, ticket, id = match(offer, '^(%S+) (%d+) (%d+) (%S+)')
+      if served[lane] and level <= rank then found[#found + 1] = {level .. ticket, id} end
+    end
+    from = '(' .. (lane or '') .. '!'
+  until #page < n
+  table.sort(found, function(a, b) return a[1] < b[1] end)
+  for i, offer in ipairs(found) do
+    found[i] = offer[2]
+    lines.want(found[i])
+    want(found[i])
+  end
+  return found
 end

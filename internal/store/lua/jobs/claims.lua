@@ -1,0 +1,153 @@
+-- Hands jobs to a worker, each together with its keys. A job whose keys are busy
+-- is parked, and the next is tried.
+
+local obstacle, grant, load, save = rules.obstacle, holders.grant, jobs.load, jobs.save
+
+-- The claim under way: its node, the slots left, the terms by lane (false for a
+-- kind that the worker does not know), the batches that have room, and the reply.
+local node, slots, served, open, out
+
+-- A job shares no batch if it has crashed, has a parent, or has keys elsewhere (+).
+local function solo(job)
+  return job.crashes ~= '0' or job.parent ~= '-' or sub(job.request, -2) == ' +'
+end
+
+local function start(job, request, term, batch)
+  local hold, token
+  if batch then
+    hold, token = batch.hold, batch.token
+  else
+    token, slots = stamp(), slots - 1
+    hold = node .. token
+    if term.batch > 1 and not solo(job) then
+      batch = {hold = hold, token = token, room = term.batch, keys = {}, at = 1}
+      open[job.lane] = batch
+    end
+  end
+  if request[1] then grant(hold, request, token, term.held, term.label .. job.id) end
+  if job.unique ~= '-' then intake.free(job, 'running') end
+  jobs.leases.add(job.id, term.lease)
+  job.hold = hold
+  local envelope = jobs.envelopes[job.id]
+  out[#out + 1] = job.id .. ' ' .. save(job, 'running') .. sub(envelope, (find(envelope, '\t', 1, true)))
+  if not batch then return end
+  batch.room = batch.room - 1
+  if batch.room == 0 then open[job.lane] = nil end
+  for i = 2, #request, 2 do batch.keys[#batch.keys + 1] = request[i] end
+end
+
+-- try starts, parks or ends a job, and returns false if it needs a slot and there is none.
+local function try(job, waiter)
+  local term, request = served[job.lane], parse(job.request)
+  local batch = open[job.lane] and not solo(job) and open[job.lane]
+  if slots == 0 and not batch then return false end
+  budget = budget - (waiter and 2 or 1)
+  if job.expiry ~= '-' and sub(job.expiry, 1, 1) == 'e' and tonumber(sub(job.expiry, 2)) <= now then
+    if waiter then lines.leave(waiter) end
+    jobs.finish(job, 'expired')
+  elseif not term then
+    turns.consider(parking.park(job, '-'))
+  else
+    local key, till = obstacle(request, job.ticket, job.lane, batch and batch.hold)
+    if not key then
+      if waiter then lines.leave(waiter) end
+      start(job, request, term, batch)
+    elseif waiter then
+      offers.miss(waiter, key, till)
+    elseif parking.park(job, term.wait, true) then
+      turns.alarm(key, till)
+    end
+  end
+  return true
+end
+
+-- grow adds to a lane's batch the parked jobs that its members were ahead of.
+local function grow(lane)
+  local batch = open[lane]
+  while batch and batch.room > 0 and batch.keys[batch.at] and budget > 0 do
+    local key = batch.keys[batch.at]
+    batch.at = batch.at + 1
+    for line in gmatch(locks[key] or '', '\n%+(%S+)') do
+      local head = sub(line, 3) == lane and batch.room > 0 and lines.head(key, line)
+      local job = head and head.role == 'job' and load(head.id)
+      if job and not solo(job) then try(job, head) end
+    end
+  end
+end
+
+local function hungry() return (slots > 0 or next(open)) and budget > 0 end
+
+-- takeOffers tries the parked jobs whose turn has come, down to a rank.
+local function takeOffers(queue, rank)
+  repeat
+    local made, tried = offers.made, false
+    for _, id in ipairs(offers.oldest(queue, served, rank, math.max(slots, 16), jobs.want)) do
+      local waiter = lines.waiter(id)
+      if waiter and budget > 0 and try(load(id), waiter) then
+        tried = true
+        grow(waiter.lane)
+      end
+    end
+    if stirred then turns.settle() end
+  until not (hungry() and (tried or offers.made > made))
+end
+
+local function takeFresh(bundles)
+  local loaded = {}
+  for _, bundle in ipairs(bundles) do
+    for i = 1, #bundle do jobs.want(bundle[i]) end
+  end
+  for _, bundle in ipairs(bundles) do
+    for i = 1, #bundle do
+      if #loaded == bundles.wanted then break end
+      loaded[#loaded + 1] = load(bundle[i])
+      parse(loaded[#loaded].request)
+    end
+  end
+  local n = 0
+  while loaded[n + 1] and budget > 0 and try(loaded[n + 1]) do n = n + 1 end
+  local all = n == #loaded
+  for _, bundle in ipairs(bundles) do
+    shelves.shorten(bundle, min(n, #bundle))
+    n = math.max(n - #bundle, 0)
+  end
+  return all
+end
+
+-- claim replies '<1 if there may be more, or 0> <now>', then for each job
+-- '\31<job> <header>\t<body>'. The jobs of a batch have one hold.
+--   kinds: for each, '\n<kind> <lease> <lease of its keys> <wait> <batch size>'
+claims.claim = {width = 4}
+function claims.claim.want(queue)
+  wantMeta('paused ' .. queue)
+  wantMeta('idle ' .. queue)
+end
+function claims.claim.run(queue, count, worker, kinds)
+  node, slots, open, out = worker .. '.', tonumber(count), {}, {''}
+  served = setmetatable({}, {__index = function(terms, lane)
+    local kind = sub(lane, 1, #queue + 1) == queue .. '/' and sub(lane, #queue + 2)
+    local from = kind and find(kinds, '\n' .. kind .. ' ', 1, true)
+    if from then
+      local lease, held, wait, batch = match(kinds, '^(%d+) (%d+) (%S+) (%d+)', from + #kind + 2)
+      terms[lane] = {lease = after(lease), held = after(held), wait = wait, batch = tonumber(batch), label = kind .. '/'}
+      bells.remind(now + lease)
+    else
+      terms[lane] = false
+    end
+    return terms[lane]
+  end})
+  rules.served = served
+  local wanted, going = slots, not meta['paused ' .. queue]
+  while going and hungry() do
+    local bundles = shelves.peek('[ready/' .. queue .. '/', '(ready/' .. queue .. '0', wanted)
+    takeOffers(queue, bundles[1] and match(bundles[1].shelf, '%d+$') or '999')
+    bundles.wanted = wanted
+    going = bundles[1] and hungry() and takeFresh(bundles)
+    wanted = min(math.max(2 * wanted, 16), math.max(budget, 1))
+  end
+  rules.served = {}
+  local more = slots == 0 or budget <= 0
+  if not more then bells.hush(queue, served) end
+  out[1] = (more and '1 ' or '0 ') .. format('%d', micros)
+  return concat(out, '\31')
+end

@@ -1,0 +1,108 @@
+-- A job's record, and the moves between its states. The record is a header:
+--   <state> <ticket> <since> <hold> <flag> <failures> <crashes> <expiry> <spec>
+--   spec: <lane> <rank> <parent> <unique> <request>
+-- JOBS has '<first header>\t<body>' and is written once; STATES has the header
+-- once it has changed. A long body is in BLOBS instead. Lua never reads a body.
+--
+-- since:  when it is due (delayed), was parked (parked, running) or ended
+-- flag:   running: c (cancel asked), s (stuck), w<n> (woken by partition n)
+--         waiting: z (keeps its place while it backs off), z<n> (waits for partition n)
+-- expiry: until it has run, when it ends as e (expired) or s (skipped) + the time
+-- parent: '<module>:<text>'; module.ended(job, text, report) is called at its end
+
+local envelopes, setEnvelope, wantEnvelope = hash(JOBS)
+local states, setState, wantState = hash(STATES)
+local HEADER = '^(%S+) (%d+) (%S+) (%S+) (%S+) (%d+) (%d+) (%S+) ((%S+) (%d+) (%S+) (%S+) )([^\t]*)'
+local move = counts.move
+
+jobs.envelopes, jobs.setEnvelope, jobs.wantEnvelope, jobs.wantState = envelopes, setEnvelope, wantEnvelope, wantState
+jobs.delays, jobs.leases = sorted.open(DELAYS), sorted.open(LEASES)
+jobs.ENDED = {succeeded = 'done', rejected = 'done', cancelled = 'done', skipped = 'done', expired = 'done', dead = 'dead'}
+
+function jobs.want(id)
+  wantEnvelope(id)
+  wantState(id)
+end
+
+-- load returns a job, or nil. Changes to it count once it is saved.
+function jobs.load(id)
+  local header = states[id] or envelopes[id]
+  if not header then return end
+  local state, ticket, since, hold, flag, failures, crashes, expiry, fixed, lane, rank, parent, unique, request =
+    match(header, HEADER)
+  return {
+    id = id, state = state, ticket = ticket, since = since, hold = hold, flag = flag, failures = failures,
+    crashes = crashes, expiry = expiry, fixed = fixed, lane = lane, rank = rank, parent = parent, unique = unique,
+    request = request,
+  }
+end
+
+-- save writes a job in a state, and returns its header.
+function jobs.save(job, state)
+  if state ~= job.state then move(job.lane, job.state, state) end
+  job.state = state
+  local header = state .. ' ' .. job.ticket .. ' ' .. job.since .. ' ' .. job.hold .. ' ' .. job.flag .. ' '
+    .. job.failures .. ' ' .. job.crashes .. ' ' .. job.expiry .. ' ' .. job.fixed .. job.request
+  setState(job.id, header)
+  return header
+end
+
+-- erase deletes what is stored under an ID, which nothing may refer to any more.
+function jobs.erase(id)
+  setEnvelope(id, false)
+  setState(id, false)
+  reports.set(id, false)
+end
+
+local readies = {}
+function jobs.ready(lane, rank)
+  local name = lane .. rank
+  if not readies[name] then
+    readies[name] = 'ready/' .. match(lane, '^[^/]+') .. '/' .. rank
+  end
+  return readies[name]
+end
+
+-- queue puts a job behind those that became due before it did.
+function jobs.queue(job, due)
+  job.ticket, job.since, job.hold, job.flag = shelves.put(jobs.ready(job.lane, job.rank), '', job.id, due), '-', '-', '-'
+  jobs.save(job, 'queued')
+  bells.ring(job.lane, '')
+end
+
+function jobs.delay(job, due)
+  job.since, job.hold = format('%d', due), '-'
+  jobs.delays.add(job.id, job.since)
+  jobs.save(job, 'delayed')
+  bells.remind(due)
+end
+
+-- unplace takes a job out of wherever its state has it.
+function jobs.unplace(job)
+  if job.state == 'running' then
+    jobs.leases.remove(job.id)
+  elseif job.state == 'queued' then
+    shelves.remove(jobs.ready(job.lane, job.rank), job.ticket, job.id)
+  elseif jobs.ENDED[job.state] then
+    shelves.remove(jobs.ENDED[job.state], job.ticket, job.id)
+  else
+    if job.state == 'delayed' or job.flag ~= '-' then jobs.delays.remove(job.id) end
+    if job.state == 'parked' or job.flag ~= '-' then lines.leave(lines.waiter(job.id)) end
+  end
+end
+
+-- finish ends a job that is placed nowhere.
+function jobs.finish(job, state, report)
+  report = report or state
+  if job.expiry ~= '-' then parking.spare(job) end
+  if job.unique ~= '-' then intake.free(job, state) end
+  job.ticket = shelves.put(jobs.ENDED[state], state .. ' ' .. job.lane, job.id, now)
+  job.since, job.hold, job.flag = after(0), '-', '-'
+  jobs.save(job, state)
+  reports.add(job.id, report)
+  reports.announce(job.id, report)
+  if job.parent ~= '-' then
+    local module, text = match(job.parent, '^(%w+):(.*)')
+    modules[module].ended(job, text, report)
+  end
+end

@@ -1,0 +1,80 @@
+-- Jobs in order, at little memory each. SHELVES has a member for each bundle of jobs
+-- that one script put on a shelf:
+--   <shelf> <stamp> <tag>\t<job> <job> ...
+-- The shelves are ready/<queue>/<rank>, done and dead. A job's ticket is its
+-- bundle's stamp and two more digits.
+
+local BUNDLE = 64
+local members, open, char = sorted.open(SHELVES), {}, string.char
+
+local function seal()
+  for _, byDue in pairs(open) do
+    for _, bundle in pairs(byDue) do members.add(bundle.head .. concat(bundle, ' ')) end
+  end
+  open = {}
+end
+flushes[#flushes + 1] = seal
+
+-- put adds a job at the end of a shelf, or at the time due, and returns its ticket.
+function shelves.put(shelf, tag, id, due)
+  local name = shelf .. tag
+  local byDue = open[name]
+  if not byDue then
+    byDue = {}
+    open[name] = byDue
+  end
+  local bundle = byDue[due or 0]
+  if not bundle or #bundle == BUNDLE then
+    if bundle then members.add(bundle.head .. concat(bundle, ' ')) end
+    local at = due and format('%013d000', due) .. stamp() or stamp()
+    bundle = {stamp = at, head = shelf .. ' ' .. at .. ' ' .. tag .. '\t'}
+    byDue[due or 0] = bundle
+  end
+  local n = #bundle
+  bundle[n + 1] = id
+  return bundle.stamp .. char(48 + (n - n % 10) / 10, 48 + n % 10)
+end
+
+local function unbundle(member)
+  local head, shelf, at, tag, from = match(member, '^((%S+) (%d+) ([^\t]*)\t)()')
+  local bundle, n = {member = member, head = head, shelf = shelf, stamp = at, tag = tag}, 0
+  for id in gmatch(sub(member, from), '%S+') do
+    n = n + 1
+    bundle[n] = id
+  end
+  return bundle
+end
+
+-- peek returns the first bundles of the first shelf between two bounds, with at
+-- least n jobs if there are that many.
+function shelves.peek(from, to, n)
+  seal()
+  local bundles, page = {}, 2
+  while true do
+    local found = members.range(from, to, format('%d', page))
+    for _, member in ipairs(found) do
+      local bundle = unbundle(member)
+      if bundles[1] and bundle.shelf ~= bundles[1].shelf then return bundles end
+      bundles[#bundles + 1], n = bundle, n - #bundle
+      if n <= 0 then return bundles end
+    end
+    if #found < page then return bundles end
+    from, page = '(' .. found[page], math.ceil(n / #bundles[#bundles]) + 1
+  end
+end
+
+-- shorten removes the first n jobs of a bundle.
+function shelves.shorten(bundle, n)
+  if n == 0 then return end
+  members.remove(bundle.member)
+  if n < #bundle then members.add(bundle.head .. concat(bundle, ' ', n + 1, #bundle)) end
+end
+
+function shelves.remove(shelf, ticket, id)
+  seal()
+  local bundle = unbundle(members.under(shelf .. ' ' .. sub(ticket, 1, -3), '1')[1])
+  for i = #bundle, 1, -1 do
+    if bundle[i] == id then table.insert(bundle, 1, table.remove(bundle, i)) break end
+  end
+  if bundle[1] == id then shelves.shorten(bundle, 1) end
+end

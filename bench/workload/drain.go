@@ -2,7 +2,6 @@ package workload
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -15,13 +14,13 @@ import (
 
 var plainJobs = harness.Workload{
 	ID: "J2", Title: "Drain 20,000 empty jobs, 256 slots",
-	Contestants: systems(emptyJobs(20_000, 0), contestant.Asynq, contestant.River),
+	Contestants: systems(emptyJobs(20_000, 0), contestant.Lockstep, contestant.Asynq, contestant.River),
 	Metrics:     []harness.Metric{{Name: rate, Unit: "/s", Target: 3}},
 }
 
 var lockedJobs = harness.Workload{
 	ID: "J3", Title: "Drain 20,000 jobs that lock 10,000 keys",
-	Contestants: systems(emptyJobs(20_000, 10_000), contestant.AsynqLocked, contestant.RiverLocked),
+	Contestants: systems(emptyJobs(20_000, 10_000), contestant.LockstepLocked, contestant.AsynqLocked, contestant.RiverLocked),
 	Metrics:     []harness.Metric{{Name: rate, Unit: "/s", Target: 4}},
 }
 
@@ -29,7 +28,7 @@ func delayedLockedJobs() harness.Workload {
 	w := delayed(lockedJobs)
 	w.Note += " asynq fetches one job a round trip, so it gets only 500."
 	w.Contestants = slices.Concat(
-		systems(emptyJobs(20_000, 10_000), contestant.RiverLocked),
+		systems(emptyJobs(20_000, 10_000), contestant.LockstepLocked, contestant.RiverLocked),
 		systems(emptyJobs(500, 10_000), contestant.AsynqLocked),
 	)
 	return w
@@ -39,7 +38,7 @@ var hotKey = harness.Workload{
 	ID: "J4", Title: "2,000 jobs queued behind 1,000 on a hot key",
 	Note: "Each job takes 2 ms; there are 64 slots. A peer's handler waits for its key. " +
 		"Snoozing frees the slot but gives up the jobs' order, so it has rows of its own, from one round.",
-	Contestants: systems(behindHotKey, contestant.AsynqLocked, contestant.RiverLocked, contestant.RiverSnoozing),
+	Contestants: systems(behindHotKey, contestant.LockstepLocked, contestant.AsynqLocked, contestant.RiverLocked, contestant.RiverSnoozing),
 	Limit:       30 * time.Second,
 	Metrics: []harness.Metric{
 		{Name: "p99 finish of the 2,000", Unit: " ms", LowerIsBetter: true, Target: 20},
@@ -113,12 +112,7 @@ func drain(ctx context.Context, c *harness.Cell, system contestant.System, jobs 
 func whileWorking(ctx context.Context, queue contestant.Queue, slots int, handle func(contestant.Job), body func(context.Context) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	working, stop := context.WithCancel(ctx)
-	group.Go(func() error {
-		if err := queue.Work(working, slots, handle); !errors.Is(err, context.Canceled) {
-			return err
-		}
-		return nil
-	})
+	group.Go(func() error { return queue.Work(working, slots, handle) })
 	group.Go(func() error {
 		defer stop()
 		return body(ctx)

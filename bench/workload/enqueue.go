@@ -16,7 +16,7 @@ import (
 var enqueue = harness.Workload{
 	ID: "J1", Title: "Enqueue one by one, 64 goroutines",
 	Note:        "The arguments are 100 bytes of JSON.",
-	Contestants: systems(oneByOne, contestant.Asynq, contestant.AsynqPipelined, contestant.River),
+	Contestants: systems(oneByOne, contestant.Lockstep, contestant.Asynq, contestant.AsynqPipelined, contestant.River),
 	Metrics: []harness.Metric{
 		{Name: rate, Unit: "/s", Target: 2},
 		{Name: rate, Unit: "/s", Against: contestant.AsynqPipelined.Name},
@@ -27,7 +27,7 @@ var enqueue = harness.Workload{
 var latency = harness.Workload{
 	ID: "J5", Title: "Enqueue to start on an idle worker",
 	Note:        "Producer and worker are separate clients. asynq polls every 10 ms in place of its default of 1 s.",
-	Contestants: systems(onIdleWorker, contestant.Asynq, contestant.River),
+	Contestants: systems(onIdleWorker, contestant.Lockstep, contestant.Asynq, contestant.River),
 	Metrics: []harness.Metric{
 		{Name: "p50", Unit: " ms", LowerIsBetter: true, Target: 2},
 		{Name: "p99", Unit: " ms", LowerIsBetter: true},

@@ -17,7 +17,8 @@ import (
 func All() []harness.Workload {
 	return []harness.Workload{
 		loneLock, parallelLocks, hotLock, manyHolds,
-		enqueue, plainJobs, lockedJobs, hotKey, latency,
+		enqueue, plainJobs, lockedJobs, hotKey, latency, crash,
+		queuedGrowth, delayedGrowth, parkedGrowth, idle,
 		delayed(parallelLocks), delayed(enqueue), delayedLockedJobs(),
 	}
 }

@@ -23,6 +23,7 @@ type grant struct {
 	atLeast time.Duration
 	lease   watchdog.Lease
 	adopted *Adoption // set if a job owns the lease
+	ballot  *ballot   // set for a quorum lock
 
 	mu        sync.Mutex
 	users     []*Hold
@@ -46,7 +47,7 @@ func modeOf(locks []store.Lock, key string) (store.Mode, bool) {
 // part returns the part of the lease that has a key.
 func (g *grant) part(key string) *watchdog.Part {
 	parts := g.lease.Parts
-	for i := 1; i < len(parts); i++ {
+	for i := 1; i < len(parts) && g.ballot == nil; i++ {
 		if parts[i].Partition.Has(key) {
 			return &parts[i]
 		}
@@ -92,6 +93,9 @@ func (g *grant) leave(h *Hold, calls []store.Call) []store.Call {
 	}
 	if g.adopted != nil {
 		g.adopted.Owner.Ended(keep, abandoned)
+	} else if !abandoned && g.ballot != nil {
+		g.ballot.free(keep)
+		h.freeing = append(h.freeing, g.ballot)
 	} else if !abandoned {
 		for i := range g.lease.Parts {
 			calls = append(calls, release(&g.lease.Parts[i], keep))
@@ -151,19 +155,18 @@ func (g *grant) err() error {
 
 // confirm asks Redis whether the grant still stands.
 func (g *grant) confirm(ctx context.Context) error {
-	refused := 0
+	if g.ballot != nil {
+		return g.ballot.confirm(ctx, g)
+	}
 	for i := range g.lease.Parts {
 		part := &g.lease.Parts[i]
 		reply, err := part.Partition.Do(ctx, "holds.renew", part.ID, part.Request, "0", "1")
-		if err != nil && g.lease.Spare == 0 {
+		if err != nil {
 			return err
 		}
 		if reply != "ok" {
-			refused++
+			g.Lost(watchdog.ErrRefused)
 		}
-	}
-	if refused > g.lease.Spare {
-		g.Lost(watchdog.ErrRefused)
 	}
 	return g.err()
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // Guard returns a function that runs work while holding the keys that spec makes
@@ -48,8 +49,14 @@ func mustServe[A any](locker *Locker, spec Spec[A]) {
 	err := spec.Validate()
 	if locker == nil {
 		err = errors.New("no locker is given")
+	} else if err == nil && locker.IsQuorum() && !spec.exclusive() {
+		err = errOnlyExclusive
 	}
 	if err != nil {
 		panic(fmt.Errorf("locking: %w", err))
 	}
+}
+
+func (s Spec[A]) exclusive() bool {
+	return !s.Shared && s.Permits == 0 && !slices.ContainsFunc(s.And, func(more Spec[A]) bool { return !more.exclusive() })
 }

@@ -21,6 +21,7 @@ type Hold struct {
 	locks    []store.Lock // as asked for
 	retainer *Retainer    // set if the hold stands for one
 	borrowed []turn       // given back at the end
+	freeing  []*ballot    // the quorum locks that its end has released
 
 	mu     sync.Mutex
 	grants []*grant
@@ -147,6 +148,11 @@ func (h *Hold) Release(ctx context.Context) error {
 	}
 	for _, call := range calls {
 		if _, err := call.Wait(ctx); err != nil {
+			return fmt.Errorf("release %s: %w", describe(h.Keys()), err)
+		}
+	}
+	for _, b := range h.freeing {
+		if err := b.quorum.await(ctx, b.freed, b.releases); err != nil {
 			return fmt.Errorf("release %s: %w", describe(h.Keys()), err)
 		}
 	}

@@ -52,6 +52,7 @@ type Config struct {
 // A Locker grants holds. It is safe for concurrent use, and one is enough for a process.
 type Locker struct {
 	store    *store.Store
+	quorum   *quorum // set by NewQuorum; store is then its first server's
 	config   Config
 	watchdog watchdog.Watchdog
 }
@@ -80,6 +81,9 @@ func New(rdb redis.UniversalClient, config Config) (*Locker, error) {
 // Check reaches Redis, and fails if it could evict Lockstep's keys or holds the
 // namespace in another format. Any first use makes the same checks.
 func (l *Locker) Check(ctx context.Context) error {
+	if l.quorum != nil {
+		return l.quorum.open(ctx)
+	}
 	_, err := l.store.Open(ctx)
 	return err
 }
@@ -88,6 +92,10 @@ func (l *Locker) Check(ctx context.Context) error {
 // are free when their leases end. The Redis client stays open.
 func (l *Locker) Close() {
 	l.watchdog.Close()
+	if l.quorum != nil {
+		l.quorum.close()
+		return
+	}
 	l.store.Close()
 }
 

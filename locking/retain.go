@@ -123,6 +123,9 @@ func (h Held) Confirm(ctx context.Context) error { return h.grant.confirm(ctx) }
 
 // Lift has the key's later tokens be above token.
 func (h Held) Lift(ctx context.Context, token int64) error {
+	if h.grant.ballot != nil {
+		return nil // a quorum lock has no tokens
+	}
 	_, err := h.grant.part(h.Key).Partition.Do(ctx, "upkeep.lift", strconv.FormatInt(token, 10))
 	return err
 }

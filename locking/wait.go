@@ -42,6 +42,9 @@ type waiter struct {
 
 // obtain fills in the parts of the grant's lease, or leaves nothing in Redis.
 func (g *grant) obtain(ctx context.Context, nesting string, deadline time.Time) error {
+	if q := g.locker.quorum; q != nil {
+		return q.obtain(ctx, g, deadline)
+	}
 	s := g.locker.store
 	partitions, err := s.Open(ctx)
 	if err != nil {
@@ -61,7 +64,7 @@ func (g *grant) obtain(ctx context.Context, nesting string, deadline time.Time) 
 		role = "part"
 	}
 	w.queued = role != "none"
-	w.terms = store.Millis(max(g.lease.Length, g.atLeast)) + " " + role + " " + store.Millis(w.patience) + " " + store.Escape(g.name)
+	w.terms = store.Millis(max(g.lease.Length, g.atLeast)) + " " + role + " " + store.Millis(w.patience) + " " + label(g.name)
 	err = w.run(ctx)
 	for _, listener := range w.listeners {
 		listener.Stop()
@@ -121,7 +124,7 @@ func (w *waiter) ask(ctx context.Context) error {
 	for i := range parts {
 		if part := &parts[i]; part.Token != 0 {
 			part.Token = 0
-			calls = append(calls, part.Partition.Send("holds.yield", part.ID, part.Request, w.ticket, store.Millis(w.patience), store.Escape(w.name)))
+			calls = append(calls, part.Partition.Send("holds.yield", part.ID, part.Request, w.ticket, store.Millis(w.patience), label(w.name)))
 		}
 	}
 	for i := range calls {

@@ -39,6 +39,8 @@ type Definition[A, R any] struct {
 	// Unique refuses duplicates of a job.
 	Unique Unique
 
+	// StartWithin is the default for the option [StartWithin].
+	StartWithin time.Duration
 	// Timeout bounds each attempt. By default nothing does.
 	Timeout time.Duration
 	// Attempts is how often the job may fail before it is dead. The default is 10.
@@ -89,7 +91,7 @@ func (d *Definition[A, R]) check() error {
 		return err
 	}
 	switch {
-	case d.Attempts < 0 || d.Timeout < 0 || d.Unique.For < 0:
+	case d.Attempts < 0 || d.Timeout < 0 || d.StartWithin < 0 || d.Unique.For < 0:
 		return errors.New("attempts and times cannot be negative")
 	case d.Rate != Rate{} && (d.Rate.Limit < 1 || d.Rate.Per < time.Millisecond):
 		return errors.New("a rate needs a Limit of at least 1 and a Per of at least 1ms")
@@ -129,9 +131,17 @@ func checkPriority(priority int) error {
 	return nil
 }
 
-func defaultBackoff(attempt int) time.Duration {
-	delay := min(time.Second<<min(attempt-1, 12), time.Hour)
-	return delay - rand.N(delay/2)
+var defaultBackoff = Doubling(time.Second, time.Hour)
+
+// Doubling returns a backoff that doubles from first up to longest, less a random part of up to half.
+func Doubling(first, longest time.Duration) func(attempt int) time.Duration {
+	return func(attempt int) time.Duration {
+		delay := max(longest, 0)
+		if doublings := max(attempt-1, 0); first <= delay>>doublings {
+			delay = max(first, 0) << doublings
+		}
+		return delay - rand.N(delay/2+1)
+	}
 }
 
 // locks returns all that a job waits for, sorted.

@@ -53,7 +53,7 @@ func (d Definition[A, R]) Submission(args A, options ...Option) (s Submission, e
 }
 
 func (d *Definition[A, R]) fill(s *Submission, args A, options []Option) (err error) {
-	*s = Submission{Kind: d.Name, Queue: cmp.Or(d.Queue, DefaultQueue), Priority: d.Priority}
+	*s = Submission{Kind: d.Name, Queue: cmp.Or(d.Queue, DefaultQueue), Priority: d.Priority, StartWithin: d.StartWithin}
 	if s.Args, err = json.Marshal(args); err != nil {
 		return err
 	}

@@ -38,7 +38,8 @@ type WorkerConfig struct {
 // called once, with the first job, and sees only a failure of the whole.
 type Middleware func(ctx context.Context, job *Delivery, next func(context.Context) error) error
 
-const defaultConcurrency = 64
+// DefaultConcurrency is that of a queue which [WorkerConfig.Queues] does not name.
+const DefaultConcurrency = 64
 
 // A Worker runs the jobs that it has handlers for, and leaves the rest to other nodes.
 type Worker struct {
@@ -46,7 +47,8 @@ type Worker struct {
 	config WorkerConfig
 	log    *zap.Logger
 
-	mu       sync.Mutex // for changes to registry
+	mu       sync.Mutex // for changes to queues and registry
+	queues   map[string]int
 	registry atomic.Pointer[registry]
 	running  atomic.Bool
 	changed  chan struct{}
@@ -65,7 +67,7 @@ func NewWorker(client *Client, config WorkerConfig) *Worker {
 	config.KeepFor = cmp.Or(config.KeepFor, 24*time.Hour)
 	config.KeepCount = cmp.Or(config.KeepCount, 100_000)
 	config.CrashLimit = cmp.Or(config.CrashLimit, 5)
-	w := &Worker{client: client, config: config, log: client.store.Log, changed: make(chan struct{}, 1)}
+	w := &Worker{client: client, config: config, queues: config.Queues, log: client.store.Log, changed: make(chan struct{}, 1)}
 	w.publish(map[string]*handler{})
 	return w
 }
@@ -94,13 +96,25 @@ func (w *Worker) Remove(kind string) {
 	w.publish(handlers)
 }
 
+// SetQueues replaces [WorkerConfig.Queues]. Jobs that run go on.
+func (w *Worker) SetQueues(queues map[string]int) error {
+	if err := (WorkerConfig{Queues: queues}).Validate(); err != nil {
+		return err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.queues = maps.Clone(queues)
+	w.publish(w.registry.Load().handlers)
+	return nil
+}
+
 func (w *Worker) publish(handlers map[string]*handler) {
 	r := &registry{handlers: handlers, queues: map[string]int{}}
 	for _, h := range handlers {
 		r.terms += h.terms()
-		r.queues[h.queue] = defaultConcurrency
+		r.queues[h.queue] = DefaultConcurrency
 	}
-	maps.Copy(r.queues, w.config.Queues)
+	maps.Copy(r.queues, w.queues)
 	w.registry.Store(r)
 	signal(w.changed)
 }

@@ -29,7 +29,11 @@ type Client struct {
 type Hook func(context.Context, *Submission)
 
 // NewClient returns a client of the locker's namespace.
+// It panics on a quorum locker, since a job lives on one server with its keys.
 func NewClient(locker *locking.Locker, hooks ...Hook) *Client {
+	if locker.IsQuorum() {
+		panic("jobs: a quorum locker cannot hold jobs: use locking.New")
+	}
 	return &Client{locker: locker, store: locker.Store(), hooks: hooks}
 }
 
@@ -103,7 +107,7 @@ func (c *Client) Forget(ctx context.Context, ids []ID) error {
 }
 
 // each runs an operation on each of some jobs, and returns the replies.
-func (c *Client) each(ctx context.Context, op string, ids []ID) ([]string, error) {
+func (c *Client) each(ctx context.Context, op string, ids []ID, args ...string) ([]string, error) {
 	partitions, err := c.store.Open(ctx)
 	if err != nil {
 		return nil, err
@@ -112,7 +116,7 @@ func (c *Client) each(ctx context.Context, op string, ids []ID) ([]string, error
 	for chunk := range slices.Chunk(ids, 100) {
 		routed := make([]store.Routed, len(chunk))
 		for i, id := range chunk {
-			routed[i] = store.Routed{Partition: id.Home(partitions), Op: store.Op{op, id.field()}}
+			routed[i] = store.Routed{Partition: id.Home(partitions), Op: append(store.Op{op, id.field()}, args...)}
 		}
 		store.SendEach(routed)
 		for _, r := range routed {

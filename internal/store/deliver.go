@@ -37,6 +37,7 @@ func (p *Partition) deliver(ctx context.Context, b *batch, sender, sequence stri
 			cluster.ReloadState(ctx)
 		}
 		if !Sleep(ctx, pause) {
+			b.end(nil, ErrClosed) // close may look for it after it has left inFlight
 			return
 		}
 	}

@@ -80,7 +80,7 @@ func (p *Partition) run(ctx context.Context, b *batch, sender, sequence string) 
 	}
 	// Pointers, because putting a string in an interface allocates.
 	args := make([]any, 0, 7+len(s.tables)+len(b.args))
-	args = append(args, "evalsha", s.Hash(), len(s.tables))
+	args = append(args, nil, nil, len(s.tables))
 	for i := range s.tables {
 		args = append(args, &p.keys[i])
 	}
@@ -88,11 +88,7 @@ func (p *Partition) run(ctx context.Context, b *batch, sender, sequence string) 
 	for i := range b.args {
 		args = append(args, &b.args[i])
 	}
-	result, err := p.eval(ctx, args)
-	if err != nil && redis.HasErrorPrefix(err, "NOSCRIPT") {
-		args[0], args[1] = "eval", s.source
-		result, err = p.eval(ctx, args)
-	}
+	result, err := p.invoke(ctx, s, args)
 	if err != nil {
 		return nil, err
 	}

@@ -17,8 +17,10 @@ var sources embed.FS
 // A script is the prelude, some modules and batch.lua. There are two, so that a
 // batch of lock operations does not pay for the rest.
 type script struct {
-	*redis.Script
-	source  string
+	source  string // for EVAL
+	sha     string
+	name    string // of the function, and of its library
+	library string // for FUNCTION LOAD
 	tables  []Table
 	modules []string
 }
@@ -43,7 +45,8 @@ func assemble(pattern string, tables []Table) *script {
 		fmt.Fprintf(&bodies, "[%s] = function()\n%s\nend,\n", name, must(sources.ReadFile(file)))
 		fmt.Fprintf(&index, "%s = setmetatable(%[1]s, lazy), ", name)
 	}
-	s.source = fmt.Sprintf(`local %s = unpack(KEYS)
+	setup := fmt.Sprintf(`local function setup(KEYS)
+local %s = unpack(KEYS)
 %s
 local %s = {}%s
 local modules
@@ -54,10 +57,15 @@ local lazy = {__index = function(module, field)
   return module[field]
 end}
 modules = {%s}
-%s`, strings.Join(keys, ", "), must(sources.ReadFile("lua/prelude.lua")),
+%s
+end
+`, strings.Join(keys, ", "), must(sources.ReadFile("lua/prelude.lua")),
 		strings.Join(s.modules, ", "), strings.Repeat(", {}", len(s.modules)-1),
 		&bodies, &index, must(sources.ReadFile("lua/batch.lua")))
-	s.Script = redis.NewScript(s.source)
+	s.source = setup + "return setup(KEYS)(ARGV, true)"
+	s.sha = redis.NewScript(s.source).Hash()
+	s.name = "lockstep_" + s.sha[:16]
+	s.library = fmt.Sprintf("#!lua name=%s\n%slocal NAME = '%[1]s'\n%[3]s", s.name, setup, must(sources.ReadFile("lua/function.lua")))
 	return s
 }
 

@@ -49,11 +49,12 @@ type Store struct {
 	Node      string // the name, and a suffix that no other store has
 	Log       *zap.Logger
 
-	config     Config
-	channels   string // the prefix of pub/sub channels
-	ids        atomic.Uint64
-	partitions atomic.Pointer[Partitions]
-	hub        hub
+	config      Config
+	channels    string // the prefix of pub/sub channels
+	ids         atomic.Uint64
+	partitions  atomic.Pointer[Partitions]
+	hub         hub
+	noFunctions atomic.Bool
 
 	ctx    context.Context // ends when the store is closed
 	cancel context.CancelFunc

@@ -5,65 +5,89 @@
 -- control characters in whatever users wrote. Times are Redis's, in milliseconds.
 
 local call, find, match, gmatch, sub = redis.call, string.find, string.match, string.gmatch, string.sub
-local format, concat, tonumber, min = string.format, table.concat, tonumber, math.min
+local format, concat, min = string.format, table.concat, math.min
+local tonumber, unpack, next, pcall, setmetatable = tonumber, unpack, next, pcall, setmetatable
 
-local clock = call('TIME')
-local micros = clock[1] * 1000000 + clock[2]
-local now = (micros - micros % 1000) / 1000
+-- The call's arguments, and its time in microseconds and milliseconds.
+local ARGV, micros, now
 
--- Open-ended work spends from this, and leaves the rest to a later script.
-local budget = 400
+-- Where Redis has functions, all this stays loaded between calls. So what belongs
+-- to one call is made by a function given to fresh, which runs again after each.
+local resets = {}
+local function fresh(reset)
+  resets[#resets + 1] = reset
+  reset()
+end
 
--- The functions that write what the script has buffered.
+-- The functions that write what a call has buffered. They run after each, last first.
 local flushes = {}
+
+local budget   -- open-ended work spends from it, and leaves the rest to a later call
+local stirred  -- set when waiters may be able to go on; batch.lua then calls turns.settle
+local counter, stamped, deadlines, requests
+fresh(function() budget, stirred, counter, deadlines, requests = 400, false, nil, {}, {} end)
 
 local CHUNK = 1000 -- unpack fails on long lists
 
 local function variadic(command, key, list, n)
   for i = 1, n, CHUNK do
-    call(command, key, unpack(list, i, min(i + CHUNK - 1, n)))
+    call(command, key, unpack(list, i, n - i < CHUNK and n or i + CHUNK - 1))
   end
 end
+
+-- Redis keeps a small hash or sorted set as a list, which is slow to change in
+-- bulk, unless it has once had something this long.
+local LONG, BULK = string.rep(' ', 65), 16
 
 -- hash caches a Redis hash, so that a batch costs a few variadic commands.
 --   rows[field]        the value, or false
 --   set(field, value)  false deletes
 --   want(field)        has the next read fetch this field too
 local function hash(key)
-  local rows, changed, wanted, count = {}, {}, {}, 0
+  local changed, fetched, wanted, count, used = nil, nil, {}, 0, true
+  local toChanged, toFetched, toRedis = {}, {}, {} -- where a read looks, in turn
   local function want(field)
     count = count + 1
     wanted[count] = field
   end
-  local function set(field, value)
-    rows[field] = value
-    changed[field] = value
-  end
-  local function fetch(_, field)
+  local function set(field, value) changed[field] = value end
+  function toRedis.__index(_, field)
     if wanted[1] ~= field or count == 0 then want(field) end
     for from = 0, count - 1, CHUNK do
-      local values = call('HMGET', key, unpack(wanted, from + 1, min(from + CHUNK, count)))
-      for i = 1, #values do
-        local name = wanted[from + i]
-        if changed[name] == nil then rows[name] = values[i] end
-      end
+      local values = call('HMGET', key, unpack(wanted, from + 1, count - from < CHUNK and count or from + CHUNK))
+      for i = 1, #values do fetched[wanted[from + i]] = values[i] end
     end
-    count = 0
-    return rows[field]
+    count, used = 0, true
+    return fetched[field]
   end
+  fresh(function()
+    if used then
+      fetched, used = setmetatable({}, toRedis), false
+      toFetched.__index = fetched
+    end
+    if not changed then
+      changed = setmetatable({}, toFetched)
+      toChanged.__index = changed
+    end
+    if wanted[CHUNK] then wanted = {} end
+    count = 0
+  end)
   flushes[#flushes + 1] = function()
-    local written, w, deleted, d = {}, 0, {}, 0
-    for field, value in pairs(changed) do
+    if next(changed) == nil then return end
+    local written, w, deleted, d = {false, false, false, false}, 0, {false}, 0
+    for field, value in next, changed do
       if value then
         written[w + 1], written[w + 2], w = field, value, w + 2
       else
         deleted[d + 1], d = field, d + 1
       end
     end
-    variadic('HSET', key, written, w)
-    variadic('HDEL', key, deleted, d)
+    if w > BULK then written[w + 1], written[w + 2], deleted[d + 1], w, d = LONG, '', LONG, w + 2, d + 1 end
+    if w > 0 then variadic('HSET', key, written, w) end
+    if d > 0 then variadic('HDEL', key, deleted, d) end
+    changed = nil
   end
-  return setmetatable(rows, {__index = fetch}), set, want
+  return setmetatable({}, toChanged), set, want
 end
 
 local meta, setMeta, wantMeta = hash(META)
@@ -71,13 +95,12 @@ local locks, setLock, wantLock = hash(LOCKS)
 
 -- stamp returns a token or ticket: above every earlier one of the partition,
 -- and not below the time, so that it keeps rising when Redis loses data.
-local counter
 local function stamp()
   counter = counter and counter + 1 or math.max((tonumber(meta.counter) or 0) + 1, micros)
-  return format('%d', counter)
+  stamped = format('%d', counter)
+  return stamped
 end
 
-local deadlines = {}
 local function after(ms)
   local deadline = deadlines[ms]
   if not deadline then
@@ -90,14 +113,13 @@ end
 -- parse turns a request, '[^pass ]mode:key mode:key ...', into the list
 -- {mode, key, mode, key, ...}, and wants its keys' rows. A request with a pass
 -- is nested, and is not hindered by the hold of that name.
-local requests = {}
 local function parse(text)
   local request = requests[text]
   if request then return request end
-  local mode, key = match(text, '^(%w+):(%S+)$')
-  if mode then
-    request = {mode, key}
-    wantLock(key)
+  local colon = not find(text, ' ', 1, true) and find(text, ':', 1, true)
+  if colon then
+    request = {sub(text, 1, colon - 1), sub(text, colon + 1)}
+    wantLock(request[2])
   else
     request = {pass = match(text, '^%^(%S*)')}
     for m, k in gmatch(text, '([%w/]+):(%S+)') do
@@ -109,6 +131,3 @@ local function parse(text)
   requests[text] = request
   return request
 end
-
--- Set when waiters may be able to go on; batch.lua then calls turns.settle.
-local stirred = false

@@ -5,7 +5,7 @@ local SAFETY = 30000 -- how long a job sleeps if the partition that it waits for
 local load, release = jobs.load, holders.release
 
 -- Whether the last finish was accepted, for operations that follow from it.
-attempts.accepted = false
+fresh(function() attempts.accepted = false end)
 
 local function want(id)
   jobs.wantState(id)

@@ -149,5 +149,7 @@ function claims.claim.run(queue, count, worker, kinds)
   local more = slots == 0 or budget <= 0
   if not more then bells.hush(queue, served) end
   out[1] = (more and '1 ' or '0 ') .. format('%d', micros)
-  return concat(out, '\31')
+  local reply = concat(out, '\31')
+  out = nil
+  return reply
 end

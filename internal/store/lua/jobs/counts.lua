@@ -16,6 +16,7 @@ function counts.move(lane, from, to, n)
 end
 
 flushes[#flushes + 1] = function()
+  if not next(changes) then return end
   local sums, done = {}, 0
   local function add(field, n)
     if not sums[field] then wantTotal(field) end
@@ -32,6 +33,7 @@ flushes[#flushes + 1] = function()
       if jobs.ENDED[state] == 'done' then done = done + n end
     end
   end
+  changes = {}
   for field, n in pairs(sums) do
     if n ~= 0 then
       local total = (tonumber(totals[field]) or 0) + n

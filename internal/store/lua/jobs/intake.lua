@@ -60,6 +60,7 @@ end
 -- full tells whether the server is out of memory. That shows only in a script's
 -- first write, so an operation that needs to know asks in its want.
 local full
+fresh(function() full = nil end)
 function intake.full()
   if full == nil then
     local reply = redis.pcall('HSETNX', META, 'format', ARGV[1])

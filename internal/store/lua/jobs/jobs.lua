@@ -55,6 +55,9 @@ function jobs.erase(id)
 end
 
 local readies = {}
+fresh(function()
+  if next(readies) then readies = {} end
+end)
 function jobs.ready(lane, rank)
   local name = lane .. rank
   if not readies[name] then

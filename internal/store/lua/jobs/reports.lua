@@ -6,6 +6,7 @@ local MOST_LINES, MOST_BYTES, PIN = 25, 262144, 30000
 local history, setHistory, wantHistory = hash(REPORTS)
 local awaits, setAwait, wantAwait = hash(AWAITS)
 local awaited
+fresh(function() awaited = nil end)
 
 reports.set = setHistory
 

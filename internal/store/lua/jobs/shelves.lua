@@ -8,6 +8,7 @@ local BUNDLE = 64
 local members, open, char = sorted.open(SHELVES), {}, string.char
 
 local function seal()
+  if not next(open) then return end
   for _, byDue in pairs(open) do
     for _, bundle in pairs(byDue) do members.add(bundle.head .. concat(bundle, ' ')) end
   end

@@ -1,6 +1,5 @@
 -- Wake-ups, sent when the script ends. They are hints: every listener also polls.
 
-local PREFIX = ARGV[2]
 local told, rung, reminded = {}, {}, false
 
 -- tell sends '<subject>[ <text>]' to the node that made a hold, '<node>.<number>'.
@@ -34,7 +33,8 @@ function bells.remind(time)
 end
 
 flushes[#flushes + 1] = function()
-  for node, messages in pairs(told) do redis.pcall('PUBLISH', PREFIX .. node, concat(messages, '\n')) end
+  if not (reminded or next(told) or next(rung)) then return end
+  for node, messages in pairs(told) do redis.pcall('PUBLISH', ARGV[2] .. node, concat(messages, '\n')) end
   local work = {reminded and META or nil}
   for queue, reasons in pairs(rung) do
     if next(reasons) and meta['idle ' .. queue] then
@@ -42,5 +42,6 @@ flushes[#flushes + 1] = function()
       work[#work + 1] = META .. ' ' .. queue
     end
   end
-  if work[1] then redis.pcall('PUBLISH', PREFIX .. 'work', concat(work, '\n')) end
+  if work[1] then redis.pcall('PUBLISH', ARGV[2] .. 'work', concat(work, '\n')) end
+  told, rung, reminded = {}, {}, false
 end

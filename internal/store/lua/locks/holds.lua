@@ -15,14 +15,10 @@ end
 --   reply: '<token>', or 'wait <ticket> <waiter's deadline> <ms until it is worth asking again>'
 -- A hand-over is told as '<token> <waiter's deadline>'.
 holds.acquire = {width = 4, want = want}
-local parsed = {}
+local lastTerms, lease, role, patience, label -- most calls have the terms of the one before
 function holds.acquire.run(id, text, ticket, terms)
-  local request, term, waiter = parse(text), parsed[terms], nil
-  if not term then
-    term = {match(terms, '^(%d+) (%S+) (%d+) (%S+)')}
-    parsed[terms] = term
-  end
-  local lease, role, patience, label = term[1], term[2], term[3], term[4]
+  local request, waiter = parse(text), nil
+  if terms ~= lastTerms then lastTerms, lease, role, patience, label = terms, match(terms, '^(%d+) (%S+) (%d+) (%S+)') end
   if ticket ~= '' then
     waiter = lines.waiter(id)
     if waiter then

@@ -11,10 +11,14 @@
 -- A key has a line for each class (s: shared, x: other), nesting (n or o) and
 -- lane, so that whoever can be next is at the head of one. LINES has the members
 -- '<key> <line> <ticket> <waiter>', and the key's row the entries '\n+<line> <length>'.
+-- A job that waits with no keys here is in LINES under the key -, for lists to find.
 
 local records, setRecord, wantRecord = hash(WAITERS)
 local members = sorted.open(LINES)
 local waiters, heads, resized = {}, {}, {}
+fresh(function()
+  if next(waiters) or next(heads) then waiters, heads, resized = {}, {}, {} end
+end)
 
 lines.want = wantRecord
 
@@ -57,10 +61,13 @@ local function lineOf(waiter, request, mode)
   return (mode == 's' and 's' or 'x') .. (request.pass and 'n' or 'o') .. waiter.lane
 end
 
+local function keyless(waiter) return '- xo' .. waiter.lane .. ' ' .. waiter.ticket .. ' ' .. waiter.id end
+
 function lines.join(waiter)
   waiters[waiter.id] = waiter
   lines.save(waiter)
   local request = parse(waiter.request)
+  if not request[1] then members.add(keyless(waiter)) end
   for i = 1, #request, 2 do
     local key, line = request[i + 1], lineOf(waiter, request, request[i])
     local prefix = key .. ' ' .. line
@@ -75,6 +82,7 @@ function lines.leave(waiter)
   waiters[waiter.id] = false
   setRecord(waiter.id, false)
   local request = parse(waiter.request)
+  if not request[1] then members.remove(keyless(waiter)) end
   for i = 1, #request, 2 do
     local key, line = request[i + 1], lineOf(waiter, request, request[i])
     local prefix = key .. ' ' .. line
@@ -108,7 +116,7 @@ end
 -- CROWDS ranks the keys by their number of waiters, for operators.
 local crowds = sorted.open(CROWDS)
 flushes[#flushes + 1] = function()
-  for key in pairs(resized) do
+  for key in next, resized do
     local total = 0
     for length in gmatch(locks[key] or '', '\n%+%S+ (%d+)') do total = total + length end
     if total > 0 then crowds.add(key, format('%d', total)) else crowds.remove(key) end

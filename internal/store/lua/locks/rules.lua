@@ -2,7 +2,8 @@
 -- nested, no earlier waiter does.
 
 -- The lanes of the worker that is claiming. It does not pass its own jobs.
-rules.served = {}
+local NOBODY = {}
+fresh(function() rules.served = NOBODY end)
 
 -- holdsUntil returns until when an earlier waiter keeps a request of lane back.
 -- Jobs that no worker takes are passed by direct callers and by other lanes.
@@ -17,7 +18,10 @@ end
 -- earlier returns until when waiters ahead of ticket (of anyone, if it is '')
 -- keep mode off a key, or nil.
 function rules.earlier(key, mode, ticket, lane)
-  for line in gmatch(locks[key] or '', mode == 's' and '\n%+(x%S+)' or '\n%+(%S+)') do
+  local row = locks[key] or ''
+  local from = find(row, '\n+', 1, true) -- far quicker than a pattern, on a row of many holders
+  if not from then return end
+  for line in gmatch(sub(row, from), mode == 's' and '\n%+(x%S+)' or '\n%+(%S+)') do
     local head = lines.head(key, line)
     if head and (ticket == '' or head.ticket < ticket) then
       local till = holdsUntil(head, lane)

@@ -12,8 +12,8 @@ function sorted.open(key)
 
   local function flush()
     if not pending then return end
-    local added, a, removed, r = {}, 0, {}, 0
-    for member, score in pairs(pending) do
+    local added, a, removed, r = {false, false}, 0, {false}, 0
+    for member, score in next, pending do
       if score then
         added[a + 1], added[a + 2], a = score, member, a + 2
       else
@@ -21,6 +21,10 @@ function sorted.open(key)
       end
     end
     pending = nil
+    if a > BULK then
+      added[a + 1], added[a + 2], a = added[1], added[2], a + 2
+      added[1], added[2], removed[r + 1], r = '0', LONG, LONG, r + 1
+    end
     variadic('ZADD', key, added, a)
     variadic('ZREM', key, removed, r)
   end

@@ -2,7 +2,12 @@
 -- then gives each waiter its turn, oldest first. Callers look after themselves
 -- by polling; for jobs, ALARMS says when to stir a key again.
 
+local alarms = sorted.open(ALARMS)
 local work, first, wide, alarmed = {}, 1, {}, {}
+fresh(function()
+  if work[1] then work, first, wide = {}, 1, {} end
+  if next(alarmed) then alarmed = {} end
+end)
 
 -- stir notes that a key's waiters may go on; shared ones only if all is set.
 function turns.stir(key, all)
@@ -55,6 +60,7 @@ local function passable(key, line, waiter)
   for i = 1, #request, 2 do
     if request[i + 1] == key then mode = request[i] end
   end
+  if mode == 'x' or tonumber(mode) then mode = '1e18' end -- those behind may allow more permits
   local till = holders.blocker(row, mode) or kind == 'so' and rules.earlier(key, mode, waiter.ticket, waiter.lane)
   if till and waiter.lane ~= '-' then turns.alarm(key, till) end
   return not till
@@ -97,7 +103,6 @@ end
 
 -- ring stirs the keys whose alarms are due, and returns the time of the next.
 function turns.ring()
-  local alarms = sorted.open(ALARMS)
   for _, what in ipairs((alarms.due(100))) do
     if budget <= 0 then break end
     call('ZREM', ALARMS, what)

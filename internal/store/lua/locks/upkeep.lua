@@ -13,7 +13,7 @@ end
 -- It replies 'more' if another sweep is likely to find more.
 upkeep.sweep = {width = 0}
 function upkeep.sweep.run()
-  local keys, found = {}, 0
+  local keys, found, cursor, funds = {}, 0, meta['swept locks'], budget
   scan(LOCKS, 'swept locks', function(key)
     wantLock(key)
     keys[#keys + 1] = key
@@ -28,6 +28,8 @@ function upkeep.sweep.run()
     for line in gmatch(live, '\n%+(..%-) ') do lines.head(key, line) end
     if find(live, '\n+', 1, true) then turns.stir(key, live ~= row) end
   end
+  found = found + funds - budget -- the waiters that were dropped
+  if budget <= 0 then setMeta('swept locks', cursor) end
   turns.ring()
   scan(META, 'swept meta', function(field)
     local used = sub(field, 1, 7) == 'sender ' and match(meta[field] or '', '^%d+ (%d+)')
@@ -41,6 +43,7 @@ upkeep.lift = {width = 1}
 function upkeep.lift.run(token)
   stamp()
   counter = math.max(counter, tonumber(token))
+  stamp()
 end
 
 -- revoke refuses the renewals of a key's holds, or of the one named.

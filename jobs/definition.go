@@ -20,6 +20,7 @@ const DefaultQueue = "default"
 const (
 	defaultAttempts = 10
 	maxPriority     = 100
+	ratePrefix      = "lockstep:rate:"
 	maxName         = 200
 )
 
@@ -161,7 +162,7 @@ func (d *Definition[A, R]) locks(args A) (locks []store.Lock, err error) {
 			}
 		}
 		for _, key := range keys {
-			locks = append(locks, store.Lock{Key: "lockstep:rate:" + key, Mode: store.Rate(d.Rate.Limit, d.Rate.Per)})
+			locks = append(locks, store.Lock{Key: ratePrefix + key, Mode: store.Rate(d.Rate.Limit, d.Rate.Per)})
 		}
 	}
 	return store.Normalize(locks)

@@ -99,6 +99,10 @@ func (d *dispatcher) run(ctx context.Context) error {
 	}).Stop()
 	defer d.close()
 	d.configure()
+	announcer, beat := newAnnouncer(d.partitions[0]), time.NewTicker(announceEvery)
+	defer announcer.leave()
+	defer beat.Stop()
+	announcer.announce(d)
 	alarm := time.NewTimer(0)
 	defer alarm.Stop()
 	stop := ctx.Done()
@@ -115,8 +119,12 @@ func (d *dispatcher) run(ctx context.Context) error {
 		case <-alarm.C:
 		case <-d.changed:
 			d.configure()
+			announcer.announce(d)
+		case <-beat.C:
+			announcer.announce(d)
 		case <-stop:
 			d.stopping, stop, interrupt = true, nil, time.After(d.config.Drain)
+			announcer.announce(d)
 		case <-interrupt:
 			giveUp = time.After(lastWords)
 			for _, e := range d.executions {

@@ -23,9 +23,9 @@ type Report struct {
 	Attempt   int           `json:"attempt,omitzero"`
 	Node      string        `json:"node,omitzero"`
 	Started   time.Time     `json:"started,omitzero"`
-	QueueWait time.Duration `json:"queue_wait"`
-	LockWait  time.Duration `json:"lock_wait"`
-	RunTime   time.Duration `json:"run_time"`
+	QueueWait time.Duration `json:"queue_wait_ns"`
+	LockWait  time.Duration `json:"lock_wait_ns"`
+	RunTime   time.Duration `json:"run_time_ns"`
 	// Result is the handler's, or the text of its [Rejection].
 	Result json.RawMessage `json:"result,omitzero"`
 	Error  string          `json:"error,omitzero"`

@@ -45,6 +45,16 @@ func (m Mode) Permits() int {
 // IsRate reports whether m was made by [Rate].
 func (m Mode) IsRate() bool { return strings.HasPrefix(string(m), "r") }
 
+// Rate returns what [Rate] was given, or zeros for another kind of mode.
+func (m Mode) Rate() (n int, period time.Duration) {
+	if !m.IsRate() {
+		return 0, 0
+	}
+	f := Fields{string(m[1:])}
+	n, _ = strconv.Atoi(f.Until('/'))
+	return n, f.Duration()
+}
+
 // A Lock is a key and the mode in which it is wanted.
 type Lock struct {
 	Key  string

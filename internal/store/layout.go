@@ -45,9 +45,15 @@ const (
 	Nodes   Table = "nodes"
 )
 
+// The tables of schedules.
+const (
+	Schedules Table = "schedules"
+	Agenda    Table = "agenda"
+)
+
 var (
 	lockTables = []Table{Meta, Locks, Waiters, Lines, Crowds, Offers, Alarms, Notes}
-	jobTables  = []Table{Jobs, States, Blobs, Reports, Shelves, Delays, Leases, Timers, Unique, Awaits, Counts, Nodes}
+	jobTables  = []Table{Jobs, States, Blobs, Reports, Shelves, Delays, Leases, Timers, Unique, Awaits, Counts, Nodes, Schedules, Agenda}
 )
 
 // Buckets is the number of values that [Bucket] returns.

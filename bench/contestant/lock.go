@@ -48,8 +48,10 @@ var (
 const peerLease = 30 * time.Second
 
 // peerClient has a connection for each goroutine of any workload. The default is ten a core.
-func peerClient(c *harness.Cell) *redis.Client {
-	options := harness.RedisOptions(c.RedisAddr)
+func peerClient(c *harness.Cell) *redis.Client { return peerClientOf(c.RedisAddr) }
+
+func peerClientOf(addr string) *redis.Client {
+	options := harness.RedisOptions(addr)
 	options.PoolSize = 256
 	return redis.NewClient(options)
 }
@@ -60,7 +62,10 @@ type polling struct{}
 func (polling) NextBackoff() time.Duration { return time.Millisecond + rand.N(9*time.Millisecond) }
 
 func openRedsync(c *harness.Cell) (Locker, error) {
-	locks := redsync.New(goredis.NewPool(peerClient(c)))
+	return redsyncOn(redsync.New(goredis.NewPool(peerClient(c)))), nil
+}
+
+func redsyncOn(locks *redsync.Redsync) Locker {
 	options := []redsync.Option{
 		redsync.WithExpiry(peerLease), redsync.WithTries(1 << 30),
 		redsync.WithRetryDelayFunc(func(int) time.Duration { return polling{}.NextBackoff() }),
@@ -71,7 +76,7 @@ func openRedsync(c *harness.Cell) (Locker, error) {
 			_, err := mutex.Unlock()
 			return err
 		}, mutex.LockContext(ctx)
-	}, nil
+	}
 }
 
 func redislockOn(client redis.Scripter) Locker {

@@ -25,8 +25,12 @@ func (n Node) Locker() (*locking.Locker, error) {
 // LockstepLock is fair and fenced, and its watchdog is on.
 var LockstepLock = Lock{harness.Contestant{Name: harness.Subject}, func(c *harness.Cell) (Locker, error) {
 	locker, err := Node{RedisAddr: c.RedisAddr}.Locker()
+	return lockstepOn(locker), err
+}}
+
+func lockstepOn(locker *locking.Locker) Locker {
 	return func(ctx context.Context, key string) (func() error, error) {
 		hold, err := locker.Acquire(ctx, locking.Exclusive(key).Wait(locking.Forever))
 		return func() error { return hold.Release(ctx) }, err
-	}, err
-}}
+	}
+}

@@ -16,7 +16,7 @@ import (
 // All returns the workloads in the order of the report.
 func All() []harness.Workload {
 	return []harness.Workload{
-		loneLock, parallelLocks, hotLock, manyHolds,
+		loneLock, parallelLocks, hotLock, manyHolds, quorumLocks,
 		enqueue, plainJobs, lockedJobs, hotKey, latency, crash,
 		queuedGrowth, delayedGrowth, parkedGrowth, idle,
 		delayed(parallelLocks), delayed(enqueue), delayedLockedJobs(),

@@ -1,0 +1,127 @@
+package txsync
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/lockstep-scheduler/lockstep/jobs"
+)
+
+// Handle has a worker run the jobs of a definition, each in a transaction whose
+// effects happen once: delivered again, a job finishes from its run-once record.
+// Any error rolls back what fn wrote. A [jobs.Rejection] is recorded as well.
+func Handle[T, A, R any](w *jobs.Worker, db *DB[T], d jobs.Definition[A, R], fn func(context.Context, *Tx[T], *jobs.Job[A]) (R, error)) error {
+	one := func(ctx context.Context, tx *Tx[T], batch []*jobs.Job[A]) ([]jobs.Outcome[R], error) {
+		result, err := fn(ctx, tx, batch[0])
+		return []jobs.Outcome[R]{{Result: result, Err: err}}, nil
+	}
+	return HandleBatch(w, db, d, 1, one)
+}
+
+// HandleBatch is [Handle] for up to size jobs in one transaction. fn returns an
+// outcome for each job, and is given none that has already committed.
+//
+// Only a call in which every job succeeds is committed. If some do not, it is
+// rolled back, and fn is called again with the rest. If that fails too, or fn
+// fails as a whole, each job is run alone.
+func HandleBatch[T, A, R any](w *jobs.Worker, db *DB[T], d jobs.Definition[A, R], size int,
+	fn func(context.Context, *Tx[T], []*jobs.Job[A]) ([]jobs.Outcome[R], error),
+) error {
+	return jobs.HandleBatch(w, d, size, func(ctx context.Context, batch []*jobs.Job[A]) ([]jobs.Outcome[R], error) {
+		b := delivery[T, A, R]{db: db, fn: fn, batch: batch, outcomes: make([]jobs.Outcome[R], len(batch))}
+		err := b.try(ctx)
+		if errors.Is(err, errSomeFailed) && !mustRequeue(err) && ctx.Err() == nil {
+			b.sifted = true
+			err = b.try(ctx)
+		}
+		if mustRequeue(err) {
+			err = jobs.Requeue(err)
+		}
+		return b.outcomes, err
+	})
+}
+
+var errSomeFailed = errors.New("not every job succeeded")
+
+func mustRequeue(err error) bool {
+	return errors.Is(err, ErrFenced) || errors.Is(err, ErrConflict) || errors.Is(err, ErrUnknown)
+}
+
+// A delivery is a batch on its way through at most two transactions.
+type delivery[T, A, R any] struct {
+	db       *DB[T]
+	fn       func(context.Context, *Tx[T], []*jobs.Job[A]) ([]jobs.Outcome[R], error)
+	batch    []*jobs.Job[A]
+	outcomes []jobs.Outcome[R]
+	sifted   bool // the jobs that have errors are not run again
+}
+
+// try runs one transaction for the jobs that have not failed.
+func (b *delivery[T, A, R]) try(ctx context.Context) error {
+	ids, claimed := make([]string, len(b.batch)), []string(nil)
+	for i, job := range b.batch {
+		if err := b.outcomes[i].Err; err == nil || encodeRejection(err) != nil {
+			ids[i] = b.db.recordID(job.Kind, job.ID)
+			claimed = append(claimed, ids[i])
+		}
+	}
+	if len(claimed) == 0 {
+		return nil
+	}
+	c := b.db.newClaim(claimed...)
+	return b.db.run(ctx, b.db.config.Isolation, c, func(ctx context.Context, t *transaction) error {
+		var fresh []int
+		for i, id := range ids {
+			switch outcome, found := c.found[id]; {
+			case found:
+				b.outcomes[i] = replay[R](outcome)
+			case b.outcomes[i].Err == nil:
+				fresh = append(fresh, i)
+			case id != "":
+				c.set(id, encodeRejection(b.outcomes[i].Err))
+			}
+		}
+		if len(fresh) == 0 {
+			return nil
+		}
+		return b.call(ctx, t, ids, fresh)
+	})
+}
+
+// call runs the handler on some of the jobs.
+func (b *delivery[T, A, R]) call(ctx context.Context, t *transaction, ids []string, fresh []int) error {
+	batch := make([]*jobs.Job[A], len(fresh))
+	for n, i := range fresh {
+		batch[n] = b.batch[i]
+	}
+	outcomes, err := b.fn(ctx, b.db.tx(t), batch)
+	if err != nil {
+		return err
+	}
+	if len(outcomes) != len(batch) {
+		return fmt.Errorf("the handler gave %d outcomes for %d jobs", len(outcomes), len(batch))
+	}
+	var failure error
+	for n, i := range fresh {
+		outcome := outcomes[n]
+		if outcome.Err == nil {
+			var result []byte
+			result, outcome.Err = jobs.EncodeResult(outcome.Result)
+			t.claim.set(ids[i], append([]byte{succeeded}, result...))
+		}
+		if err := t.classify(outcome.Err); mustRequeue(err) {
+			return err
+		}
+		if b.outcomes[i] = outcome; failure == nil {
+			failure = outcome.Err
+		}
+	}
+	switch {
+	case failure == nil:
+		return nil
+	case len(b.batch) == 1 && encodeRejection(failure) == nil:
+		return failure
+	}
+	return errSomeFailed
+}

@@ -1,0 +1,55 @@
+// Package app assembles Lockstep in an fx application.
+//
+// [FromFile] configures it from config.yaml. A service that has its own Redis
+// client and logger provides a [Config] and adds [Module] instead. [Handle] and its
+// kin then declare what the node runs.
+package app
+
+import (
+	"github.com/redis/go-redis/v9"
+	"go.uber.org/fx"
+	"go.uber.org/zap"
+
+	"github.com/lockstep-scheduler/lockstep/app/config"
+	"github.com/lockstep-scheduler/lockstep/jobs"
+	"github.com/lockstep-scheduler/lockstep/jobs/cron"
+	"github.com/lockstep-scheduler/lockstep/locking"
+	"github.com/lockstep-scheduler/lockstep/txsync"
+)
+
+// Config is what [Module] needs. Exactly one of Redis and RedisURL is set.
+type Config struct {
+	// Redis is a client that stays the caller's.
+	Redis redis.UniversalClient
+	// RedisURL is opened, and closed at the end. It is a URL as in config.yaml, or
+	// "embedded" to start the embedded engine on DataDir.
+	RedisURL string
+	// DataDir is the embedded engine's folder. The default is ".lockstep".
+	DataDir string
+
+	// Logger is silent by default.
+	Logger *zap.Logger
+	Locks  locking.Config
+	Worker jobs.WorkerConfig
+	Cron   cron.Config
+	SQL    txsync.Config
+	// Hooks see each job before it is sent.
+	Hooks []jobs.Hook
+
+	// File gives jobs and workflows to run, and adjusts those declared in Go. Of its
+	// other settings only the queues count here.
+	File *config.File
+
+	path string // of File, if SIGHUP is to read it again
+}
+
+// Module runs a node. It needs a [Config], and provides a [*locking.Locker], a
+// [*jobs.Client] and a [*cron.Client]. Given a *sql.DB, it also provides a
+// *txsync.DB[*sql.Tx] to whatever asks for one.
+//
+// The node starts after all that its handlers depend on, and drains before any of
+// that stops. It opens no port, and closes nothing that it did not open.
+var Module = fx.Module("lockstep",
+	fx.Provide(newEntries, newLoops, newLocker, newClient, cron.NewClient, newDatabase),
+	fx.Invoke(runNode),
+)

@@ -1,0 +1,94 @@
+package app
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"go.uber.org/fx"
+	"go.uber.org/zap"
+
+	"github.com/lockstep-scheduler/lockstep/app/config"
+	"github.com/lockstep-scheduler/lockstep/jobs"
+	"github.com/lockstep-scheduler/lockstep/jobs/cron"
+)
+
+// A node runs a plan.
+type node struct {
+	nodeParts
+	log       *zap.Logger
+	worker    *jobs.Worker
+	scheduler *cron.Scheduler
+	plan      *plan
+}
+
+type nodeParts struct {
+	fx.In
+	Config       Config
+	Lifecycle    fx.Lifecycle
+	Loops        *loops
+	Client       *jobs.Client
+	Entries      *entries
+	Declarations []declaration `group:"lockstep.declarations"`
+}
+
+func runNode(parts nodeParts) error {
+	n := &node{
+		nodeParts: parts, log: parts.Config.log(), plan: new(plan),
+		worker: jobs.NewWorker(parts.Client, parts.Config.Worker), scheduler: cron.NewScheduler(parts.Client, parts.Config.Cron),
+	}
+	if err := n.Config.Worker.Validate(); err != nil {
+		return err
+	}
+	if err := n.apply(n.Entries.Load()); err != nil {
+		return err
+	}
+	// They stop in the opposite order, so no tick comes from a node that is draining.
+	n.Lifecycle.Append(fx.StopHook(func() { n.log.Info("stopped") }))
+	n.Loops.add(n.worker.Run)
+	n.Loops.add(n.scheduler.Run)
+	if n.Config.path != "" {
+		n.reloadOnHangup()
+	}
+	n.Lifecycle.Append(fx.StartStopHook(
+		func() { n.announce("started") },
+		func() { n.log.Info("stopping once the running jobs have ended") },
+	))
+	return nil
+}
+
+// apply has the node run a file and the program's declarations. If they are bad, nothing changes.
+func (n *node) apply(file *config.File) error {
+	p, err := newPlan(file, n.Client.Locker().Store().Name, n.Config.Worker.Queues, n.Declarations, n.log)
+	if err == nil {
+		err = p.install(jobs.NewWorker(n.Client, n.Config.Worker), new(plan)) // a trial
+	}
+	if err == nil {
+		err = n.scheduler.Declare(p.declared...)
+	}
+	if err != nil {
+		return err
+	}
+	err = p.install(n.worker, n.plan)
+	n.plan = p
+	n.Entries.Store(file)
+	return err
+}
+
+// install gives a worker the plan's handlers and queues in place of an earlier plan's.
+func (p *plan) install(w *jobs.Worker, earlier *plan) error {
+	for kind := range earlier.handlers {
+		w.Remove(kind)
+	}
+	errs := []error{w.SetQueues(p.queues)}
+	for _, kind := range slices.Sorted(maps.Keys(p.handlers)) {
+		errs = append(errs, p.handlers[kind](w))
+	}
+	return errors.Join(errs...)
+}
+
+func (n *node) announce(what string) {
+	store := n.Client.Locker().Store()
+	n.log.Info(what, zap.String("node", store.Name), zap.String("namespace", store.Namespace),
+		zap.Int("jobs", len(n.plan.handlers)), zap.Int("schedules", len(n.plan.declared)))
+}

@@ -1,0 +1,67 @@
+package app
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"go.uber.org/fx"
+	"go.uber.org/zap"
+
+	"github.com/lockstep-scheduler/lockstep/app/config"
+)
+
+func (n *node) reloadOnHangup() {
+	first, hangups := n.Entries.Load(), make(chan os.Signal, 1)
+	// The signal stays caught to the end, or one during the drain would kill the process.
+	n.Lifecycle.Append(fx.StartHook(func() { signal.Notify(hangups, syscall.SIGHUP) }))
+	n.Loops.add(func(ctx context.Context) error {
+		for {
+			select {
+			case <-hangups:
+				n.reload(first)
+			case <-ctx.Done():
+				return nil
+			}
+		}
+	})
+}
+
+func (n *node) reload(first *config.File) {
+	file, err := config.Load(n.Config.path)
+	if err == nil {
+		err = n.apply(file)
+	}
+	if err != nil {
+		n.log.Error("the file was not reloaded, and nothing has changed", zap.Error(err))
+		return
+	}
+	if fields := needRestart(first, file); fields != nil {
+		n.log.Warn("some changes take effect only at a restart", zap.Strings("fields", fields))
+	}
+	n.announce("reloaded")
+}
+
+// needRestart names the changed fields that are read only at the start.
+func needRestart(a, b *config.File) (fields []string) {
+	for _, field := range []struct {
+		name string
+		same bool
+	}{
+		{"redis", a.Redis.URL.Reveal() == b.Redis.URL.Reveal() && a.Redis.Partitions == b.Redis.Partitions && a.Redis.MinReplicas == b.Redis.MinReplicas},
+		{"namespace", a.Namespace == b.Namespace},
+		{"node", a.Node == b.Node},
+		{"data_dir", a.DataDir == b.DataDir},
+		{"admin", a.Admin.Token.Reveal() == b.Admin.Token.Reveal() && a.Admin.Listen == b.Admin.Listen && a.Admin.ReadOnly == b.Admin.ReadOnly},
+		{"log", a.Log == b.Log},
+		{"locks", a.Locks == b.Locks},
+		{"drain", a.Drain == b.Drain},
+		{"retention", a.Retention == b.Retention},
+	} {
+		if !field.same {
+			fields = append(fields, field.name)
+		}
+	}
+	return fields
+}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -198,7 +200,8 @@ func slowestCommand(ctx context.Context, c *harness.Cell) (time.Duration, error)
 		slowest = max(slowest, entry.Duration)
 		if entry.Duration > 10*time.Millisecond {
 			if over++; over <= 10 {
-				c.Logf("%v: %.24q", entry.Duration, entry.Args)
+				isTable := func(arg string) bool { return strings.HasPrefix(arg, "bench:") }
+				c.Logf("%v: %.24q", entry.Duration, slices.DeleteFunc(entry.Args, isTable))
 			}
 		}
 	}

@@ -22,6 +22,7 @@ func TestMain(m *testing.M) {
 func TestEveryContestantFinishesEveryWorkloadInSmall(t *testing.T) {
 	testenv.SharedRedis(t) // these skip if a server is not installed
 	sqlenv.Postgres(t)
+	t.Setenv("GORACE", "atexit_sleep_ms=0") // or each cell lingers for a second
 	runner := harness.Runner{Options: harness.Options{Rounds: 1, Scale: 0.005}, Progress: t.Output()}
 	defer runner.Close()
 	for _, w := range All() {

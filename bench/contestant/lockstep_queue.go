@@ -2,12 +2,9 @@ package contestant
 
 import (
 	"context"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/lockstep-scheduler/lockstep/bench/harness"
-	"github.com/lockstep-scheduler/lockstep/internal/store"
 	"github.com/lockstep-scheduler/lockstep/jobs"
 	"github.com/lockstep-scheduler/lockstep/locking"
 )
@@ -72,28 +69,14 @@ func (q *LockstepQueue) Work(ctx context.Context, slots int, handle func(Job)) e
 	return worker.Run(ctx)
 }
 
-// Unfinished sums the counts that each partition keeps by kind of job and state.
 func (q *LockstepQueue) Unfinished(ctx context.Context) (total int, err error) {
-	s := q.client.Locker().Store()
-	partitions, err := s.Open(ctx)
-	if err != nil {
-		return 0, err
-	}
-	for _, p := range partitions {
-		counts, err := s.Redis.HGetAll(ctx, p.Key(store.Counts)).Result()
-		if err != nil {
-			return 0, err
-		}
-		for field, count := range counts {
-			if _, state, _ := strings.Cut(field, " "); jobs.State(state) == jobs.Succeeded || strings.HasPrefix(state, "+") {
-				continue
+	queues, err := q.client.Queues(ctx)
+	for _, queue := range queues {
+		for state, n := range queue.Counts {
+			if state != jobs.Succeeded {
+				total += n
 			}
-			n, err := strconv.Atoi(count)
-			if err != nil {
-				return 0, err
-			}
-			total += n
 		}
 	}
-	return total, nil
+	return total, err
 }

@@ -20,7 +20,7 @@ type Hold struct {
 	outer    *Hold        // the hold in the context that this one was asked with
 	locks    []store.Lock // as asked for
 	retainer *Retainer    // set if the hold stands for one
-	borrowed []turn       // given back at the end
+	borrowed []*loan      // given back at the end
 	freeing  []*ballot    // the quorum locks that its end has released
 
 	mu     sync.Mutex
@@ -173,8 +173,8 @@ func (h *Hold) end(calls []store.Call) ([]store.Call, error) {
 	for _, g := range grants {
 		calls = g.leave(h, calls)
 	}
-	for _, t := range h.borrowed {
-		<-t
+	for _, loan := range h.borrowed {
+		loan.end()
 	}
 	if len(h.borrowed) > 0 {
 		for _, g := range grants {

@@ -2,6 +2,7 @@ package locking
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/lockstep-scheduler/lockstep/internal/store"
@@ -9,6 +10,33 @@ import (
 
 // A turn lets one goroutine at a time re-enter a key from the same hold.
 type turn chan struct{}
+
+// A loan is a turn that has been taken. It lasts as long as the hold that took
+// it, and any hold that re-enters the key from that one.
+type loan struct {
+	key   string
+	turn  turn
+	users atomic.Int32
+}
+
+func (l *loan) end() {
+	if l.users.Add(-1) == 0 {
+		<-l.turn
+	}
+}
+
+// shareLoans adds a user to the loans by which a live hold has a key, and returns them.
+func (h *Hold) shareLoans(key string) (loans []*loan) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, l := range h.borrowed {
+		if l.key == key && !h.ended {
+			l.users.Add(1)
+			loans = append(loans, l)
+		}
+	}
+	return loans
+}
 
 func (h *Hold) turnOf(key string) turn {
 	h.mu.Lock()
@@ -46,7 +74,7 @@ func (h *Hold) reenter(ctx context.Context, l *Locker, deadline time.Time) (rest
 			continue
 		}
 		if _, mode := lender.grantOf(l, lock.Key); mode != store.Shared {
-			if err := h.takeTurn(ctx, lender.turnOf(lock.Key), deadline); err != nil {
+			if err := h.takeTurn(ctx, lender, lock.Key, deadline); err != nil {
 				return nil, err
 			}
 		}
@@ -71,7 +99,8 @@ func covers(held, wanted store.Mode) bool {
 	return held == store.Exclusive || held == wanted || held.Permits() > 0 && held.Permits() <= wanted.Permits()
 }
 
-func (h *Hold) takeTurn(ctx context.Context, t turn, deadline time.Time) error {
+func (h *Hold) takeTurn(ctx context.Context, lender *Hold, key string, deadline time.Time) error {
+	t := lender.turnOf(key)
 	select {
 	case t <- struct{}{}:
 	default:
@@ -85,7 +114,9 @@ func (h *Hold) takeTurn(ctx context.Context, t turn, deadline time.Time) error {
 			return context.Cause(ctx)
 		}
 	}
-	h.borrowed = append(h.borrowed, t)
+	taken := &loan{key: key, turn: t}
+	taken.users.Store(1)
+	h.borrowed = append(append(h.borrowed, taken), lender.shareLoans(key)...)
 	return nil
 }
 

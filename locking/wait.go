@@ -15,6 +15,8 @@ const (
 	waiterLease = 5 * time.Second
 	// pollEvery is the most that a missed wake-up costs.
 	pollEvery = time.Second
+	// pauseAfterError keeps a waiter from spinning on a client that fails at once.
+	pauseAfterError = 100 * time.Millisecond
 )
 
 // A waiter gets a grant from Redis.
@@ -88,6 +90,9 @@ func (w *waiter) run(ctx context.Context) error {
 		case time.Until(w.deadline) <= 0:
 			return ErrBusy
 		case w.blocked == nil:
+			if err != nil && !store.Sleep(ctx, pauseAfterError) {
+				return context.Cause(ctx)
+			}
 			continue
 		}
 		if handed, err := w.sleep(ctx); handed || err != nil {

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"reflect"
 	"regexp"
 	"strconv"
 	"strings"
@@ -75,7 +76,7 @@ func New(rdb redis.UniversalClient, config Config) (*Store, error) {
 	config.Namespace = cmp.Or(config.Namespace, "lockstep")
 	_, ring := rdb.(*redis.Ring)
 	switch {
-	case rdb == nil:
+	case rdb == nil || reflect.ValueOf(rdb).Kind() == reflect.Pointer && reflect.ValueOf(rdb).IsNil():
 		return nil, errors.New("no Redis client is given")
 	case ring:
 		return nil, errors.New("a redis.Ring moves keys between servers without their data: use one server, Sentinel or Cluster")

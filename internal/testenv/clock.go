@@ -21,7 +21,7 @@ type Clock struct {
 
 // NewClock returns a clock that starts at the server's own time.
 func NewClock(t testing.TB, server *Redis) *Clock {
-	return &Clock{server: server, key: Namespace(t) + ":clock"}
+	return &Clock{server: server, key: Namespace(t)}
 }
 
 // Client returns a new client whose scripts read this clock, unless they are pipelined.
@@ -44,23 +44,34 @@ func (clockHook) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Proce
 	return next
 }
 
+// ProcessHook has the client load and call a shifted copy of each script and function.
 func (c clockHook) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	const reading = "call('TIME')"
 	shifted := fmt.Sprintf("(function(t) return {t[1] + (call('GET', '%s') or 0), t[2]} end)(%s)", c.key, reading)
 	return func(ctx context.Context, cmd redis.Cmder) error {
 		switch args := cmd.Args(); cmd.Name() {
+		case "fcall":
+			args[1] = argText(args[1]) + c.key
+		case "function":
+			library := argText(args[2])
+			name, _, _ := strings.Cut(strings.TrimPrefix(library, "#!lua name="), "\n")
+			args[2] = strings.NewReplacer(name, name+c.key, reading, shifted).Replace(library)
 		case "evalsha":
-			hash, _ := c.hashes.Load(args[1])
+			hash, _ := c.hashes.Load(argText(args[1]))
 			args[1] = cmp.Or[any](hash, strings.Repeat("0", 40))
 		case "eval":
-			source := args[1].(string)
-			if !strings.Contains(source, reading) {
-				return fmt.Errorf("the script has no %s to shift", reading)
-			}
+			source := argText(args[1])
 			changed := strings.ReplaceAll(source, reading, shifted)
 			c.hashes.Store(redis.NewScript(source).Hash(), redis.NewScript(changed).Hash())
 			args[1] = changed
 		}
 		return next(ctx, cmd)
 	}
+}
+
+func argText(arg any) string {
+	if text, ok := arg.(*string); ok {
+		return *text
+	}
+	return fmt.Sprint(arg)
 }

@@ -60,7 +60,7 @@ local function passable(key, line, waiter)
   for i = 1, #request, 2 do
     if request[i + 1] == key then mode = request[i] end
   end
-  if mode == 'x' or tonumber(mode) then mode = '1e18' end -- those behind may allow more permits
+  if mode == 'x' or tonumber(mode) then mode = '999999999' end -- those behind may allow more permits
   local till = holders.blocker(row, mode) or kind == 'so' and rules.earlier(key, mode, waiter.ticket, waiter.lane)
   if till and waiter.lane ~= '-' then turns.alarm(key, till) end
   return not till

@@ -2,6 +2,7 @@ package locking_test
 
 import (
 	"context"
+	"flag"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -12,7 +13,13 @@ import (
 	"github.com/lockstep-scheduler/lockstep/locking"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) {
+	// Most tests only wait for leases. The command line overrides this.
+	if err := flag.Set("test.parallel", "8"); err != nil {
+		panic(err)
+	}
+	testenv.Main(m)
+}
 
 func newLocker(t testing.TB, rdb redis.UniversalClient, config locking.Config) *locking.Locker {
 	t.Helper()

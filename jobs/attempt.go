@@ -28,6 +28,9 @@ type attempt struct {
 	wanted string       // the request that they make in the job's partition
 	wait   string
 
+	settles ID
+	feeds   []string
+
 	doomed  bool // err is known without running the handler
 	result  json.RawMessage
 	err     error
@@ -83,7 +86,10 @@ func (a *attempt) decode(h *handler) (err error) {
 		if err := json.Unmarshal([]byte(extra), &e); err != nil {
 			return fmt.Errorf("the job does not decode: %w", err)
 		}
-		a.Tick, a.Baggage = e.Tick, e.Baggage
+		a.Tick, a.Baggage, a.settles, a.feeds = e.Tick, e.Baggage, e.Settles, e.Feeds
+		if a.settles != "" {
+			return nil
+		}
 	}
 	return h.decode(a, []byte(cmp.Or(args, "null")))
 }

@@ -138,6 +138,9 @@ func (e *execution) call(hold *locking.Hold, batch []*attempt) (err error) {
 	e.mu.Unlock()
 	defer catch(&err)
 	err = errExited // stands if the call does not return
+	if batch[0].settles != "" {
+		return e.settle(ctx, batch[0])
+	}
 	return e.through(ctx, e.dispatcher.config.Middleware, batch)
 }
 
@@ -185,6 +188,9 @@ func (e *execution) Ended(keep time.Duration, abandoned bool) {
 	}
 	for _, a := range e.attempts {
 		e.report(a, kept)
+	}
+	if a := e.attempts[0]; a.delegate != nil && a.err == nil {
+		kept = store.None
 	}
 	e.end(kept)
 }

@@ -30,7 +30,8 @@ type Delivery struct {
 	// QueueWait and LockWait are how long this attempt waited for a worker, and for its keys.
 	QueueWait, LockWait time.Duration
 
-	output string
+	output   string
+	delegate []string
 }
 
 // SetOutput keeps text with this attempt's report, cut to its last 64 KiB.

@@ -94,7 +94,9 @@ func (e *execution) report(a *attempt, keep string) {
 		op[0] = "attempts.again"
 		op = append(op, ruling.again, a.wanted)
 	}
-	if e.ops = append(e.ops, op); State(ruling.outcome) == Dead && e.handler.onFailure != nil {
+	if a.err == nil && (a.delegate != nil || a.feeds != nil) {
+		e.handOn(a, op)
+	} else if e.ops = append(e.ops, op); State(ruling.outcome) == Dead && e.handler.onFailure != nil {
 		e.followUp(a, &report)
 	}
 	e.log(a, &report)

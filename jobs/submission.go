@@ -93,6 +93,13 @@ func (s *Submission) complete() error {
 type extras struct {
 	Tick    time.Time         `json:"tick,omitzero"`
 	Baggage map[string]string `json:"baggage,omitzero"`
+	stepping
+}
+
+// stepping is what the Lua of workflows tells the job of a step.
+type stepping struct {
+	Settles ID       `json:"settles,omitzero"` // the job that this one asks about, in place of running
+	Feeds   []string `json:"feeds,omitzero"`   // the kinds with keys that take its result
 }
 
 // Op returns the operation that adds the job in a partition: its name, then the
@@ -113,7 +120,7 @@ func (s *Submission) Op(home *store.Partition) store.Op {
 		terms = strconv.FormatInt(at, 10) + " " + store.Millis(s.Delay) + " " + store.Millis(s.StartWithin) + " " + flag(s.Remember)
 	}
 	if !s.Tick.IsZero() || len(s.Baggage) > 0 {
-		extra, _ = json.Marshal(extras{s.Tick, s.Baggage}) // strings and a time
+		extra, _ = json.Marshal(extras{Tick: s.Tick, Baggage: s.Baggage}) // strings and a time
 	}
 	spec := s.Queue + "/" + s.Kind + " " + strconv.Itoa(middleRank-s.Priority) + " " + cmp.Or(s.Parent, store.None) +
 		" " + unique + " " + homeRequest(home, s.Nesting, s.Locks)

@@ -52,6 +52,7 @@ type Worker struct {
 	registry atomic.Pointer[registry]
 	running  atomic.Bool
 	changed  chan struct{}
+	settlers sync.Map // by kind
 }
 
 // A registry is a worker's handlers. It is replaced, never changed.

@@ -51,9 +51,12 @@ const (
 	Agenda    Table = "agenda"
 )
 
+// Runs is the table of workflows.
+const Runs Table = "runs"
+
 var (
 	lockTables = []Table{Meta, Locks, Waiters, Lines, Crowds, Offers, Alarms, Notes}
-	jobTables  = []Table{Jobs, States, Blobs, Reports, Shelves, Delays, Leases, Timers, Unique, Awaits, Counts, Nodes, Schedules, Agenda}
+	jobTables  = []Table{Jobs, States, Blobs, Reports, Shelves, Delays, Leases, Timers, Unique, Awaits, Counts, Nodes, Schedules, Agenda, Runs}
 )
 
 // Buckets is the number of values that [Bucket] returns.

@@ -26,6 +26,7 @@ local function leave(id, hold, request, keep, failures)
   job.failures = failures
   return job
 end
+attempts.leave = leave
 
 -- finish ends a job in a state.
 attempts.finish = {width = 7, want = wantKeys}

@@ -35,6 +35,7 @@ local function trim(age, most)
       break
     end
     local state, lane = match(bundle.tag, '^(%S+) (%S+)')
+    if jobs.isRun(lane) then runs.erase(bundle) end
     counts.move(lane, state, nil, #bundle)
     shelves.shorten(bundle, #bundle)
     kept = kept - #bundle

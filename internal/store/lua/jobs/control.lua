@@ -26,6 +26,7 @@ end
 -- Like the next two, it returns why it did nothing, or nil.
 function control.stop(job)
   if jobs.ENDED[job.state] then return job.state end
+  if jobs.isRun(job.lane) and phases.cancel(job) then return end
   if job.state ~= 'running' then
     jobs.unplace(job)
     jobs.finish(job, 'cancelled')
@@ -67,6 +68,7 @@ function control.remove(job)
   counts.move(job.lane, job.state, nil)
   reports.unpin({job.id}, true)
   jobs.erase(job.id)
+  if jobs.isRun(job.lane) then runs.erase({job.id}) end
   call('HDEL', BLOBS, job.id)
   hook(job, 'deleted')
 end

@@ -5,7 +5,7 @@
 -- once it has changed. A long body is in BLOBS instead. Lua never reads a body.
 --
 -- since:  when it is due (delayed), was parked (parked, running) or ended
--- flag:   running: c (cancel asked), s (stuck), w<n> (woken by partition n)
+-- flag:   running: c (cancel asked), s (stuck), w<n> (woken by partition n), r (a run: see runs.lua)
 --         waiting: z (keeps its place while it backs off), z<n> (waits for partition n)
 -- expiry: until it has run, when it ends as e (expired) or s (skipped) + the time
 -- parent: '<module>:<text>'; module.ended(job, text, report) is called at its end
@@ -18,6 +18,8 @@ local move = counts.move
 jobs.envelopes, jobs.setEnvelope, jobs.wantEnvelope, jobs.wantState = envelopes, setEnvelope, wantEnvelope, wantState
 jobs.delays, jobs.leases = sorted.open(DELAYS), sorted.open(LEASES)
 jobs.ENDED = {succeeded = 'done', rejected = 'done', cancelled = 'done', skipped = 'done', expired = 'done', dead = 'dead'}
+
+function jobs.isRun(lane) return sub(lane, 1, 10) == 'workflows/' end
 
 function jobs.want(id)
   wantEnvelope(id)

@@ -33,6 +33,7 @@ end
 -- park has a job that is placed nowhere wait for its keys: for ever (-), not at
 -- all if they are busy (0), or for some ms.
 function parking.park(job, wait, busy, asleep)
+  if wait ~= '-' and jobs.isRun(job.lane) and phases.owes(job.id) then wait = '-' end
   if busy and wait == '0' then return jobs.finish(job, 'skipped') end
   local time = tonumber(sub(job.expiry, 2))
   if busy and wait ~= '-' and now + wait < (time or math.huge) then

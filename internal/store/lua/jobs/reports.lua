@@ -20,6 +20,9 @@ function reports.want(id)
   if anyAwaited() then wantAwait(id) end
 end
 
+-- attempted tells whether a job that has ended was ever run.
+function reports.attempted(job) return history[job.id] ~= job.state end
+
 function reports.add(id, report)
   local earlier = history[id]
   if earlier then

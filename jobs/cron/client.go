@@ -92,7 +92,7 @@ func (c *Client) Resume(ctx context.Context, name string) error {
 // Trigger adds a tick now, even to a paused schedule, and returns what came of
 // it. The overlap rule applies, so it may be skipped or queued.
 func (c *Client) Trigger(ctx context.Context, name string) (Tick, error) {
-	v, err := c.read(ctx, name, latestTick)
+	v, err := c.read(ctx, name, briefly)
 	if err != nil {
 		return Tick{}, err
 	}
@@ -111,7 +111,7 @@ func (c *Client) Backfill(ctx context.Context, name string, from, to time.Time) 
 	if to.Before(from) || from.Before(time.Unix(1, 0)) {
 		return 0, about(name, errors.New("a backfill needs a start after 1970 and an end that is not before it"))
 	}
-	v, err := c.read(ctx, name, latestTick)
+	v, err := c.read(ctx, name, briefly)
 	if err != nil {
 		return 0, err
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,10 +22,11 @@ const (
 	shownTicks  = 3
 )
 
-// How much history schedules.read replies with.
+// What more schedules.read replies with.
 const (
-	latestTick = "0"
-	allTicks   = "1"
+	briefly     = ""
+	withJob     = "job"
+	withHistory = "history"
 )
 
 // Info is a schedule as Redis has it.
@@ -43,7 +43,7 @@ type Info struct {
 	Overlap   Overlap         `json:"overlap"`
 	Missed    Missed          `json:"missed"`
 	MissedCap int             `json:"missed_cap"`
-	Jitter    time.Duration   `json:"jitter,omitzero"`
+	Jitter    time.Duration   `json:"jitter_ns,omitzero"`
 
 	// Declared is false for a schedule that was set at run time. Nodes are the live ones that declare it.
 	Declared bool     `json:"declared"`
@@ -83,26 +83,20 @@ type Page struct {
 
 // Get returns a schedule.
 func (c *Client) Get(ctx context.Context, name string) (Info, error) {
-	v, err := c.read(ctx, name, latestTick)
+	v, err := c.read(ctx, name, withJob)
 	if err != nil {
 		return Info{}, err
 	}
-	job, err := c.store.Redis.HGet(ctx, v.home.Key(store.Schedules), "j "+name).Result()
-	if errors.Is(err, redis.Nil) {
-		return Info{}, about(name, ErrNotFound)
-	} else if err != nil {
-		return Info{}, about(name, c.store.ReadError(ctx, err))
-	}
-	info, fields := v.info(name), strings.SplitN(job, "\t", 3)
+	info, fields := v.info(name), strings.SplitN(v.job, "\t", 3)
 	if args := fields[len(fields)-1]; args != "" {
 		info.Args = json.RawMessage(args)
 	}
 	return info, nil
 }
 
-// History returns what came of a schedule's latest ticks, about 40 entries, the newest first.
+// History returns what came of a schedule's latest ticks, about 50 entries, the newest first.
 func (c *Client) History(ctx context.Context, name string) ([]Tick, error) {
-	v, err := c.read(ctx, name, allTicks)
+	v, err := c.read(ctx, name, withHistory)
 	return v.history, err
 }
 
@@ -134,7 +128,7 @@ func (c *Client) list(ctx context.Context, query Query) (Page, error) {
 	for part := range slices.Chunk(names, partOps) {
 		reads := make([]store.Routed, len(part))
 		for i, name := range part {
-			reads[i] = store.Routed{Partition: partitions.Of(name), Op: store.Op{"schedules.read", name, latestTick}}
+			reads[i] = store.Routed{Partition: partitions.Of(name), Op: store.Op{"schedules.read", name, briefly}}
 		}
 		store.SendEach(reads)
 		for i, read := range reads {
@@ -185,10 +179,11 @@ type view struct {
 	retired bool
 	owners  string
 	history []Tick
+	job     string
 }
 
-func (c *Client) read(ctx context.Context, name, history string) (view, error) {
-	reply, err := c.do(ctx, "schedules.read", name, history)
+func (c *Client) read(ctx context.Context, name, more string) (view, error) {
+	reply, err := c.do(ctx, "schedules.read", name, more)
 	if err != nil {
 		return view{}, err
 	}
@@ -199,7 +194,8 @@ func (c *Client) read(ctx context.Context, name, history string) (view, error) {
 func parseView(home *store.Partition, reply string) view {
 	f := store.Fields{Rest: reply}
 	v := view{home: home, now: f.Time(), retired: f.Int() == 1, owners: f.Until('\t'), record: parseRecord(f.Until('\t'))}
-	v.history = parseTicks(f.Rest)
+	v.history = parseTicks(f.Until('\x1f'))
+	v.job = f.Rest
 	return v
 }
 

@@ -2,7 +2,7 @@
 --   <outcome> <tick> <last tick> <count> <time> <cause> <reason> <job> <state>
 -- The state is '=' while a tick's own job has not ended, and then '=<state>'.
 
-local BYTES = 4000 -- about 40 lines
+local BYTES = 4000 -- about 50 lines
 local rows, setRow = schedules.rows, schedules.setRow
 local heard
 fresh(function() heard = nil end)

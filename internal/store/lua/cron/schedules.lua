@@ -130,12 +130,13 @@ schedules.resume = schedules.operation(1, function(s)
   ticks.drain(s)
 end)
 
--- read replies '<now> <1 if retired> <live owners>\t<row s>\t<history>', with
--- all of the history or only its latest line.
-schedules.read = schedules.operation(2, function(s, all)
+-- read replies '<now> <1 if retired> <live owners>\t<row s>\t<history>\31<row j>'.
+-- Unless more names them, it leaves out the 'job', and the 'history' after its latest line.
+schedules.read = schedules.operation(2, function(s, more)
   local history = rows['h ' .. s.name] or ''
   return after(0) .. (declarers.retired(s) and ' 1 ' or ' 0 ') .. declarers.live(s) .. '\t' .. rows['s ' .. s.name]
-    .. '\t' .. (all == '1' and history or match(history, '^[^\n]*'))
+    .. '\t' .. (more == 'history' and history or match(history, '^[^\n]*'))
+    .. '\31' .. (more == 'job' and rows['j ' .. s.name] or '')
 end)
 function schedules.read.want(name)
   schedules.want(name)

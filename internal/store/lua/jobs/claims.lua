@@ -137,12 +137,13 @@ function claims.claim.run(queue, count, worker, kinds)
     return terms[lane]
   end})
   rules.served = served
-  local wanted, going = slots, not meta['paused ' .. queue]
-  while going and hungry() do
+  local wanted, paused = slots, meta['paused ' .. queue]
+  while not paused and hungry() do
     local bundles = shelves.peek('[ready/' .. queue .. '/', '(ready/' .. queue .. '0', wanted)
     takeOffers(queue, bundles[1] and match(bundles[1].shelf, '%d+$') or '999')
     bundles.wanted = wanted
-    going = bundles[1] and hungry() and takeFresh(bundles)
+    -- The embedded engine's Lua leaves a local unchanged when it is assigned an 'and' that stops early.
+    if not (bundles[1] and hungry() and takeFresh(bundles)) then break end
     wanted = min(math.max(2 * wanted, 16), math.max(budget, 1))
   end
   rules.served = {}

@@ -103,7 +103,7 @@ func (s *Store) partitionCount(ctx context.Context) (int, error) {
 	}
 	meta := newPartition(s, 0, count).Key(Meta)
 	stored, err := s.Redis.HGet(ctx, meta, "format").Result()
-	if err == redis.Nil {
+	if errors.Is(err, redis.Nil) {
 		if err = s.Redis.HSetNX(ctx, meta, "format", formatOf(count)).Err(); err == nil {
 			stored, err = s.Redis.HGet(ctx, meta, "format").Result()
 		}

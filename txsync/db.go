@@ -12,6 +12,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -124,7 +125,7 @@ func (db *database) open(ctx context.Context, level sql.IsolationLevel) (s sessi
 		case <-ctx.Done():
 			return s, context.Cause(ctx)
 		}
-		level, s.leave = sql.LevelDefault, func() { <-db.writer }
+		level, s.leave = sql.LevelDefault, sync.OnceFunc(func() { <-db.writer })
 	}
 	if s.Tx, err = db.begin(ctx, level); err != nil {
 		s.leave()

@@ -82,12 +82,17 @@ func (q *query) statement(text string) backend.Statement {
 	return backend.Statement{SQL: text, Args: q.args}
 }
 
+// each returns a query whose rows go to a function.
+func (q *query) each(text string, read func(backend.Row) error) backend.Statement {
+	return backend.Statement{SQL: text, Args: q.args, Row: read}
+}
+
 // texts returns a query whose one column is appended to a list.
 func (q *query) texts(text string, into *[]string) backend.Statement {
-	return backend.Statement{SQL: text, Args: q.args, Row: func(row backend.Row) error {
+	return q.each(text, func(row backend.Row) error {
 		*into = append(*into, "")
 		return row.Scan(&(*into)[len(*into)-1])
-	}}
+	})
 }
 
 func (q *query) value(v any) string {

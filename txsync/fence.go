@@ -141,8 +141,7 @@ func (f fence) confirmOld(ctx context.Context, age time.Duration) error {
 func (f fence) refusal(ctx context.Context, s session) error {
 	ahead := map[string]int64{}
 	q := s.query()
-	read := q.statement("SELECT id, token, hold FROM lockstep_fences WHERE " + q.among(f.ids()))
-	read.Args, read.Row = q.args, func(row backend.Row) error {
+	read := q.each("SELECT id, token, hold FROM lockstep_fences WHERE "+q.among(f.ids()), func(row backend.Row) error {
 		var id, hold string
 		var token int64
 		err := row.Scan(&id, &token, &hold)
@@ -150,7 +149,7 @@ func (f fence) refusal(ctx context.Context, s session) error {
 			ahead[id] = token
 		}
 		return err
-	}
+	})
 	refused := errors.Join(ErrFenced, s.Do(ctx, read))
 	for id, token := range ahead {
 		refused = fmt.Errorf("%w: %q has token %d, and the database has seen %d", ErrFenced, f[id].Key, f[id].Token, token)

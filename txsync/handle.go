@@ -2,6 +2,7 @@ package txsync
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -28,11 +29,11 @@ func Handle[T, A, R any](w *jobs.Worker, db *DB[T], d jobs.Definition[A, R], fn 
 func HandleBatch[T, A, R any](w *jobs.Worker, db *DB[T], d jobs.Definition[A, R], size int,
 	fn func(context.Context, *Tx[T], []*jobs.Job[A]) ([]jobs.Outcome[R], error),
 ) error {
+	w.Settle(d.Name, func(ctx context.Context, id jobs.ID) (json.RawMessage, bool, error) { return db.settle(ctx, d.Name, id) })
 	return jobs.HandleBatch(w, d, size, func(ctx context.Context, batch []*jobs.Job[A]) ([]jobs.Outcome[R], error) {
 		b := delivery[T, A, R]{db: db, fn: fn, batch: batch, outcomes: make([]jobs.Outcome[R], len(batch))}
 		err := b.try(ctx)
 		if errors.Is(err, errSomeFailed) && !mustRequeue(err) && ctx.Err() == nil {
-			b.sifted = true
 			err = b.try(ctx)
 		}
 		if mustRequeue(err) {
@@ -54,7 +55,6 @@ type delivery[T, A, R any] struct {
 	fn       func(context.Context, *Tx[T], []*jobs.Job[A]) ([]jobs.Outcome[R], error)
 	batch    []*jobs.Job[A]
 	outcomes []jobs.Outcome[R]
-	sifted   bool // the jobs that have errors are not run again
 }
 
 // try runs one transaction for the jobs that have not failed.
@@ -96,8 +96,11 @@ func (b *delivery[T, A, R]) call(ctx context.Context, t *transaction, ids []stri
 		batch[n] = b.batch[i]
 	}
 	outcomes, err := b.fn(ctx, b.db.tx(t), batch)
-	if err != nil {
+	if err != nil && len(b.batch) > 1 {
 		return err
+	}
+	if err != nil {
+		outcomes = []jobs.Outcome[R]{{Err: err}}
 	}
 	if len(outcomes) != len(batch) {
 		return fmt.Errorf("the handler gave %d outcomes for %d jobs", len(outcomes), len(batch))

@@ -41,7 +41,7 @@ func (t *transaction) save(ctx context.Context, savepoint bool) (point, error) {
 	if !savepoint {
 		return point{}, nil
 	}
-	t.savepoints++
+	t.savepoints++ // names go by depth, so that there are few statements to prepare
 	p := point{"SAVEPOINT lockstep_" + strconv.Itoa(t.savepoints), t.failed, len(t.callbacks), len(t.late)}
 	t.failed = nil
 	if err := t.Do(ctx, plain(p.savepoint)...); err != nil {
@@ -68,14 +68,17 @@ func (t *transaction) restore(ctx context.Context, p point, err error) (undone [
 		err = t.failed
 	}
 	t.failed = p.failed
+	t.savepoints--
 	// The nested Run's own context may be what has ended.
 	ctx = t.retainer.Context()
-	statements := plain("RELEASE " + p.savepoint)
+	var broken error
 	if err != nil {
-		statements = slices.Concat(plain("ROLLBACK TO "+p.savepoint), statements)
+		broken = t.Do(ctx, plain("ROLLBACK TO "+p.savepoint)...) // alone: an aborted transaction prepares nothing else
 		undone, t.callbacks = slices.Clone(t.callbacks[p.callbacks:]), t.callbacks[:p.callbacks]
 	}
-	broken := t.Do(ctx, statements...)
+	if broken == nil {
+		broken = t.Do(ctx, plain("RELEASE "+p.savepoint)...)
+	}
 	if broken == nil && err != nil && len(t.late) > p.late {
 		broken = t.enter(ctx, nil, t.late, nil) // the keys outlast the savepoint, and so must their fence
 	}

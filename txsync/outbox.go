@@ -93,15 +93,14 @@ func (t *transaction) checkOutbox() (statements []backend.Statement) {
 			ids[i] = letters[i].id
 		}
 		q := t.query()
-		check := backend.Statement{SQL: "SELECT id FROM lockstep_outbox WHERE " + q.among(ids)}
-		check.Args, check.Row = q.args, func(row backend.Row) error {
+		check := q.each("SELECT id FROM lockstep_outbox WHERE "+q.among(ids), func(row backend.Row) error {
 			var id string
 			if err := row.Scan(&id); err != nil {
 				return err
 			}
 			letters[slices.Index(ids, id)].kept = true
 			return nil
-		}
+		})
 		statements = append(statements, check)
 	}
 	return statements

@@ -60,14 +60,13 @@ func (db *database) pruneOutbox(ctx context.Context, d *dialect) (int, error) {
 	var ids []string
 	var sentJobs []jobs.ID
 	q := d.query()
-	read := backend.Statement{SQL: "SELECT id, job FROM lockstep_outbox WHERE namespace = " + q.value(db.namespace) +
-		" AND state = " + sent + " AND " + q.older(min(db.config.PruneAfter, rememberSent).Milliseconds()) + " ORDER BY id" + limit}
-	read.Args, read.Row = q.args, func(row backend.Row) error {
+	read := q.each("SELECT id, job FROM lockstep_outbox WHERE namespace = "+q.value(db.namespace)+
+		" AND state = "+sent+" AND "+q.older(min(db.config.PruneAfter, rememberSent).Milliseconds())+" ORDER BY id"+limit, func(row backend.Row) error {
 		var id, job string
 		err := row.Scan(&id, &job)
 		ids, sentJobs = append(ids, id), append(sentJobs, jobs.ID(unescape(job)))
 		return err
-	}
+	})
 	if err := db.alone(ctx, read); err != nil || len(ids) == 0 {
 		return 0, err
 	}

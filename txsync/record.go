@@ -61,8 +61,7 @@ func (c *claim) insert(q *query) string {
 func (c *claim) read(ctx context.Context, s session) error {
 	c.found = map[string][]byte{}
 	q, seen := s.query(), 0
-	read := backend.Statement{SQL: "SELECT id, outcome FROM lockstep_records WHERE " + q.among(c.ids)}
-	read.Args, read.Row = q.args, func(row backend.Row) error {
+	read := q.each("SELECT id, outcome FROM lockstep_records WHERE "+q.among(c.ids), func(row backend.Row) error {
 		var id string
 		var outcome []byte
 		err := row.Scan(&id, &outcome)
@@ -70,7 +69,7 @@ func (c *claim) read(ctx context.Context, s session) error {
 			c.found[id] = outcome
 		}
 		return err
-	}
+	})
 	if err := s.Do(ctx, read); err != nil {
 		return err
 	}

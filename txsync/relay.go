@@ -86,9 +86,8 @@ func (db *database) relayPage(ctx context.Context) (found int, err error) {
 	var good, bad []string
 	var submissions []jobs.Submission
 	q := d.query()
-	read := backend.Statement{SQL: "SELECT id, job, body FROM lockstep_outbox WHERE namespace = " + q.value(db.namespace) +
-		" AND state = " + unsent + " ORDER BY id" + limit}
-	read.Args, read.Row = q.args, func(row backend.Row) error {
+	read := q.each("SELECT id, job, body FROM lockstep_outbox WHERE namespace = "+q.value(db.namespace)+
+		" AND state = "+unsent+" ORDER BY id"+limit, func(row backend.Row) error {
 		var id, job string
 		var body []byte
 		if err := row.Scan(&id, &job, &body); err != nil {
@@ -101,7 +100,7 @@ func (db *database) relayPage(ctx context.Context) (found int, err error) {
 			good, submissions = append(good, id), append(submissions, s)
 		}
 		return nil
-	}
+	})
 	if err := db.alone(ctx, read); err != nil || len(good)+len(bad) == 0 {
 		return 0, err
 	}

@@ -108,6 +108,7 @@ func (t *transaction) abortOnLoss(ctx context.Context) (stop func()) {
 		defer close(done)
 		if errors.Is(context.Cause(ctx), locking.ErrLost) {
 			t.Abort()
+			t.leave()
 		}
 	})
 	return func() {

@@ -6,8 +6,8 @@ CREATE TABLE IF NOT EXISTS lockstep_fences (
 ) ENGINE = InnoDB;
 
 CREATE TABLE IF NOT EXISTS lockstep_records (
-    id        varbinary(2000) PRIMARY KEY,
-    namespace varbinary(600) NOT NULL,
+    id        varbinary(2500) PRIMARY KEY,
+    namespace varbinary(1200) NOT NULL,
     outcome   mediumblob NOT NULL,
     touched   bigint NOT NULL,
     INDEX lockstep_records_by_age (namespace, touched)
@@ -15,7 +15,7 @@ CREATE TABLE IF NOT EXISTS lockstep_records (
 
 CREATE TABLE IF NOT EXISTS lockstep_outbox (
     id        varbinary(36) PRIMARY KEY,
-    namespace varbinary(600) NOT NULL,
+    namespace varbinary(1200) NOT NULL,
     state     smallint NOT NULL DEFAULT 0,
     job       varbinary(600) NOT NULL,
     body      mediumblob,

@@ -40,7 +40,8 @@ end
 -- requeue puts a job back in line with its ticket.
 local function requeue(job, wait)
   job.flag = '-'
-  local waiter = parking.park(job, wait, rules.obstacle(parse(job.request), job.ticket, job.lane))
+  local busy = rules.obstacle(parse(job.request), job.ticket, job.lane)
+  local waiter = parking.park(job, wait, busy)
   if waiter then turns.consider(waiter) end
 end
 

@@ -13,6 +13,7 @@ import (
 	"github.com/lockstep-scheduler/lockstep/app/config"
 	"github.com/lockstep-scheduler/lockstep/jobs"
 	"github.com/lockstep-scheduler/lockstep/jobs/cron"
+	"github.com/lockstep-scheduler/lockstep/jobs/workflow"
 	"github.com/lockstep-scheduler/lockstep/locking"
 	"github.com/lockstep-scheduler/lockstep/txsync"
 )
@@ -44,12 +45,12 @@ type Config struct {
 }
 
 // Module runs a node. It needs a [Config], and provides a [*locking.Locker], a
-// [*jobs.Client] and a [*cron.Client]. Given a *sql.DB, it also provides a
-// *txsync.DB[*sql.Tx] to whatever asks for one.
+// [*jobs.Client], a [*cron.Client] and a [*workflow.Client]. Given a *sql.DB, it also
+// provides a *txsync.DB[*sql.Tx] to whatever asks for one.
 //
 // The node starts after all that its handlers depend on, and drains before any of
 // that stops. It opens no port, and closes nothing that it did not open.
 var Module = fx.Module("lockstep",
-	fx.Provide(newEntries, newLoops, newLocker, newClient, cron.NewClient, newDatabase),
+	fx.Provide(newEntries, newLoops, newLocker, newClient, cron.NewClient, workflow.NewClient, newDatabase),
 	fx.Invoke(runNode),
 )

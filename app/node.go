@@ -11,6 +11,7 @@ import (
 	"github.com/lockstep-scheduler/lockstep/app/config"
 	"github.com/lockstep-scheduler/lockstep/jobs"
 	"github.com/lockstep-scheduler/lockstep/jobs/cron"
+	"github.com/lockstep-scheduler/lockstep/jobs/workflow"
 )
 
 // A node runs a plan.
@@ -80,9 +81,14 @@ func (p *plan) install(w *jobs.Worker, earlier *plan) error {
 	for kind := range earlier.handlers {
 		w.Remove(kind)
 	}
+	for name := range earlier.workflows {
+		workflow.Unregister(w, name)
+	}
 	errs := []error{w.SetQueues(p.queues)}
-	for _, kind := range slices.Sorted(maps.Keys(p.handlers)) {
-		errs = append(errs, p.handlers[kind](w))
+	for _, registrations := range []map[string]func(*jobs.Worker) error{p.handlers, p.workflows} {
+		for _, name := range slices.Sorted(maps.Keys(registrations)) {
+			errs = append(errs, registrations[name](w))
+		}
 	}
 	return errors.Join(errs...)
 }
@@ -90,5 +96,5 @@ func (p *plan) install(w *jobs.Worker, earlier *plan) error {
 func (n *node) announce(what string) {
 	store := n.Client.Locker().Store()
 	n.log.Info(what, zap.String("node", store.Name), zap.String("namespace", store.Namespace),
-		zap.Int("jobs", len(n.plan.handlers)), zap.Int("schedules", len(n.plan.declared)))
+		zap.Int("jobs", len(n.plan.handlers)), zap.Int("schedules", len(n.plan.declared)), zap.Int("workflows", len(n.plan.workflows)))
 }

@@ -30,15 +30,19 @@ type plan struct {
 	file *config.File
 	node string
 
-	kinds    map[string]bool // of every job that is declared, whichever node runs it
-	handlers map[string]func(*jobs.Worker) error
-	queues   map[string]int
+	kinds     map[string]bool // of every job that is declared, whichever node runs it
+	handlers  map[string]func(*jobs.Worker) error
+	workflows map[string]func(*jobs.Worker) error
+	queues    map[string]int
 	schedules
 }
 
 func newPlan(file *config.File, node string, queues map[string]int, declarations []declaration, log *zap.Logger) (*plan, error) {
-	p := &plan{file: file, node: node, kinds: map[string]bool{}, handlers: map[string]func(*jobs.Worker) error{}, queues: map[string]int{}}
-	p.scheduled, p.offered = map[string]bool{}, map[string]func() error{}
+	p := &plan{
+		file: file, node: node, kinds: map[string]bool{}, queues: map[string]int{},
+		handlers: map[string]func(*jobs.Worker) error{}, workflows: map[string]func(*jobs.Worker) error{},
+		schedules: schedules{scheduled: map[string]bool{}, offered: map[string]func() error{}},
+	}
 	maps.Copy(p.queues, queues)
 	for name, queue := range file.Queues {
 		p.queues[name] = cmp.Or(queue.Concurrency, jobs.DefaultConcurrency)
@@ -49,6 +53,9 @@ func newPlan(file *config.File, node string, queues map[string]int, declarations
 	}
 	for _, name := range slices.Sorted(maps.Keys(file.Jobs)) {
 		errs = append(errs, p.addEntry(file.Jobs[name], log))
+	}
+	for _, name := range slices.Sorted(maps.Keys(file.Workflows)) {
+		errs = append(errs, p.addWorkflowEntry(file.Workflows[name]))
 	}
 	return p, errors.Join(errs...)
 }

@@ -34,7 +34,7 @@ func Schedule(s cron.Schedule) fx.Option {
 // schedules is the part of a plan that concerns them.
 type schedules struct {
 	declared  []cron.Schedule
-	scheduled map[string]bool         // the jobs and workflows that have one
+	scheduled map[string]bool         // the jobs that have one
 	offered   map[string]func() error // adds the one that an entry gives
 }
 

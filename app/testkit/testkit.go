@@ -18,14 +18,16 @@ import (
 	"github.com/lockstep-scheduler/lockstep/internal/embedded"
 	"github.com/lockstep-scheduler/lockstep/jobs"
 	"github.com/lockstep-scheduler/lockstep/jobs/cron"
+	"github.com/lockstep-scheduler/lockstep/jobs/workflow"
 	"github.com/lockstep-scheduler/lockstep/locking"
 )
 
 // A Kit is a running node with an engine of its own, in memory.
 type Kit struct {
-	Locker *locking.Locker
-	Client *jobs.Client
-	Cron   *cron.Client
+	Locker    *locking.Locker
+	Client    *jobs.Client
+	Cron      *cron.Client
+	Workflows *workflow.Client
 
 	t testing.TB
 }
@@ -48,7 +50,7 @@ func Start(t testing.TB, options ...fx.Option) *Kit {
 		}),
 		app.Module,
 		fx.Options(options...),
-		fx.Populate(&k.Locker, &k.Client, &k.Cron),
+		fx.Populate(&k.Locker, &k.Client, &k.Cron, &k.Workflows),
 	)
 	check(t, dig.RootCause(application.Start(t.Context())))
 	t.Cleanup(func() { check(t, application.Stop(context.Background())) })

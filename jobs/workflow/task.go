@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"strings"
+	"time"
 
 	"github.com/lockstep-scheduler/lockstep/internal/store"
 	"github.com/lockstep-scheduler/lockstep/jobs"
@@ -16,6 +17,7 @@ type Task[A any] struct{ task *task }
 type task struct {
 	kind, queue string
 	priority    int
+	startWithin time.Duration
 	invalid     error
 	// locks is nil if the job has none. It gives none for arguments that are bad,
 	// which the job's own worker then reports.
@@ -24,7 +26,7 @@ type task struct {
 
 // Job returns a job as a [Node] takes it.
 func Job[A, R any](d jobs.Definition[A, R]) Task[A] {
-	t := &task{kind: d.Name, queue: cmp.Or(d.Queue, jobs.DefaultQueue), priority: d.Priority, invalid: d.Validate()}
+	t := &task{kind: d.Name, queue: cmp.Or(d.Queue, jobs.DefaultQueue), priority: d.Priority, startWithin: d.StartWithin, invalid: d.Validate()}
 	if !d.Lock.IsZero() || d.Rate.Limit > 0 {
 		t.locks = func(text json.RawMessage) []store.Lock {
 			defer func() { _ = recover() }()
@@ -45,7 +47,7 @@ func (t *task) field() string {
 		return store.None
 	}
 	lane, rank, _ := spec(jobs.Submission{Kind: t.kind, Queue: t.queue, Priority: t.priority}, nil)
-	return rank + "," + lane
+	return store.Millis(t.startWithin) + "," + rank + "," + lane
 }
 
 // request returns what a job of the task that lives in a partition asks for there.

@@ -3,7 +3,7 @@
 --   \n<step> <kind> <needs> <inputs> <next> <job> <undo> <undo's input> <ms> <word> <feeds> <name>
 -- kind:  job, join (a function of the workflow), each (splits a list), all, sleep or signal
 -- needs: how many steps it follows. inputs and next are steps, apart by commas.
--- job, undo: '<rank>,<lane>'. word: the signal, the function, or the kind of a job with keys.
+-- job, undo: '<start within>,<rank>,<lane>'. word: the signal, the function, or the kind of a job with keys.
 -- feeds: as JSON, the kinds of jobs with keys that take its output. name: escaped as in JSON.
 --
 -- Step 0 is the run's input. Its inputs name the run's result, its needs count the

@@ -7,7 +7,7 @@
 local function settle(run, step, job, due)
   local undoing = step.undo ~= '-'
   step[undoing and 'undo' or 'state'] = 'settling'
-  steps.launch(run, step, job.rank .. ',' .. job.lane, '', 'null', '{"settles":"' .. (undoing and step.undoJob or step.job) .. '"}', due)
+  steps.launch(run, step, '0,' .. job.rank .. ',' .. job.lane, '', 'null', '{"settles":"' .. (undoing and step.undoJob or step.job) .. '"}', due)
   steps.save(run, step)
 end
 

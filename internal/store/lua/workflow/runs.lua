@@ -62,9 +62,9 @@ end
 function runs.enqueue(run, job, parent, request, body, due)
   run.made = run.made + 1
   local id = sub(run.seed, 1, 18) .. format('%06x', run.made) .. sub(run.seed, 25)
-  local rank, lane = match(job, '^(%d+),(.*)')
+  local within, rank, lane = match(job, '^(%d+),(%d+),(.*)')
   jobs.setEnvelope(id, false) -- spares a read
-  intake.add(id, lane .. ' ' .. rank .. ' ' .. parent .. ' - ' .. request, body, due)
+  intake.add(id, lane .. ' ' .. rank .. ' ' .. parent .. ' - ' .. request, body, due, within ~= '0' and tonumber(within) or nil)
   return id
 end
 

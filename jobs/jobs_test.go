@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -12,20 +13,31 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"go.uber.org/zap"
-	"go.uber.org/zap/zaptest"
+	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/lockstep-scheduler/lockstep/internal/testenv"
 	"github.com/lockstep-scheduler/lockstep/jobs"
 	"github.com/lockstep-scheduler/lockstep/locking"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "8") // the tests mostly wait; the command line still overrides this
+	testenv.Main(m)
+}
 
 func newClient(t testing.TB, rdb redis.UniversalClient, config locking.Config) *jobs.Client {
 	t.Helper()
 	config.Namespace = cmp.Or(config.Namespace, testenv.Namespace(t))
 	config.Partitions = cmp.Or(config.Partitions, testenv.Partitions())
-	config.Logger = cmp.Or(config.Logger, zaptest.NewLogger(t, zaptest.Level(zap.ErrorLevel)))
+	core, logged := observer.New(zap.ErrorLevel)
+	config.Logger = cmp.Or(config.Logger, zap.New(core))
+	t.Cleanup(func() {
+		for _, entry := range logged.All() {
+			if entry.Message != "job dead" {
+				t.Fatalf("logged %s: %v", entry.Message, entry.ContextMap())
+			}
+		}
+	})
 	locker, err := locking.New(rdb, config)
 	testenv.Check(t, err)
 	t.Cleanup(locker.Close)

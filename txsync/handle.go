@@ -29,7 +29,9 @@ func Handle[T, A, R any](w *jobs.Worker, db *DB[T], d jobs.Definition[A, R], fn 
 func HandleBatch[T, A, R any](w *jobs.Worker, db *DB[T], d jobs.Definition[A, R], size int,
 	fn func(context.Context, *Tx[T], []*jobs.Job[A]) ([]jobs.Outcome[R], error),
 ) error {
-	w.Settle(d.Name, func(ctx context.Context, id jobs.ID) (json.RawMessage, bool, error) { return db.settle(ctx, d.Name, id) })
+	w.Settle(d.Name, func(ctx context.Context, id jobs.ID) (json.RawMessage, bool, error) {
+		return db.settle(ctx, d.Name, id)
+	})
 	return jobs.HandleBatch(w, d, size, func(ctx context.Context, batch []*jobs.Job[A]) ([]jobs.Outcome[R], error) {
 		b := delivery[T, A, R]{db: db, fn: fn, batch: batch, outcomes: make([]jobs.Outcome[R], len(batch))}
 		err := b.try(ctx)

@@ -50,7 +50,7 @@ func (db *database) pruneFences(ctx context.Context, after *string) (int, error)
 			return err
 		}
 		*after = ids[len(ids)-1]
-		return s.change(ctx, "DELETE FROM lockstep_fences", ids)
+		return s.remove(ctx, "lockstep_fences", ids)
 	})
 	return len(ids), err
 }
@@ -74,7 +74,7 @@ func (db *database) pruneOutbox(ctx context.Context, d *dialect) (int, error) {
 		return 0, err
 	}
 	return len(ids), db.chore(ctx, func(ctx context.Context, s session) error {
-		return s.change(ctx, "DELETE FROM lockstep_outbox", ids)
+		return s.remove(ctx, "lockstep_outbox", ids)
 	})
 }
 
@@ -102,6 +102,14 @@ func (db *database) pruneRecords(ctx context.Context, d *dialect) (int, error) {
 		if err := s.change(ctx, "UPDATE lockstep_records SET touched = "+s.now, byExistence[true]); err != nil {
 			return err
 		}
-		return s.change(ctx, "DELETE FROM lockstep_records", byExistence[false])
+		return s.remove(ctx, "lockstep_records", byExistence[false])
 	})
+}
+
+// remove deletes some rows. MySQL would scan a small table, and wait for every row that is in use.
+func (s session) remove(ctx context.Context, table string, ids []string) error {
+	if s.name == MySQL {
+		return s.change(ctx, "DELETE t FROM "+table+" t FORCE INDEX (PRIMARY)", ids)
+	}
+	return s.change(ctx, "DELETE FROM "+table, ids)
 }

@@ -1,0 +1,67 @@
+package txsync_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+
+	"github.com/lockstep-scheduler/lockstep/internal/testenv"
+	"github.com/lockstep-scheduler/lockstep/jobs"
+	"github.com/lockstep-scheduler/lockstep/jobs/workflow"
+	"github.com/lockstep-scheduler/lockstep/txsync"
+)
+
+// The step is made to look dead after its handler has returned, as when its worker dies on its last attempt.
+func TestADeadStepIsUndoneIfAndOnlyIfItHadCommitted(t *testing.T) {
+	on(t, backends, func(e *env) {
+		e.exec("UPDATE stock SET quantity = 1")
+		restock := jobs.Definition[int, jobs.None]{Name: "restock", Lock: buy.Lock}
+		fail := jobs.Definition[int, int]{Name: "fail", Attempts: 1}
+		checkout := workflow.Definition[int, int]{Name: "checkout", Steps: func(order workflow.Step[int]) workflow.Step[int] {
+			return workflow.Then(workflow.Then(order, buy).Undo(restock), fail)
+		}}
+		steps := make(chan jobs.ID, 10)
+		dying := func(ctx context.Context, job *jobs.Delivery, next func(context.Context) error) error {
+			if job.Kind != buy.Name {
+				return next(ctx)
+			}
+			steps <- job.ID
+			return errors.Join(next(ctx), errNo)
+		}
+		worker := jobs.NewWorker(e.client, jobs.WorkerConfig{Middleware: []jobs.Middleware{dying}})
+		e.check(errors.Join(
+			workflow.Register(worker, checkout),
+			jobs.Handle(worker, fail, func(context.Context, *jobs.Job[int]) (int, error) { return 0, errNo }),
+			txsync.Handle(worker, e.db, buy, func(ctx context.Context, tx *testTx, job *jobs.Job[int]) (int, error) {
+				left, err := sell(ctx, tx, job)
+				return left, errors.Join(err, map[int]error{2: errNo}[job.Args])
+			}),
+			txsync.Handle(worker, e.db, restock, func(ctx context.Context, tx *testTx, _ *jobs.Job[int]) (jobs.None, error) {
+				return nil, increment(ctx, tx)
+			}),
+		))
+		e.background(worker.Run)
+		var step jobs.ID
+		for _, order := range []int{1, 2} {
+			var id jobs.ID
+			e.check(e.db.Run(e.ctx, func(ctx context.Context, tx *testTx) (err error) {
+				id, err = checkout.Start(ctx, tx, order)
+				return err
+			}))
+			_, err := checkout.Await(e.ctx, e.client, id)
+			e.says(err, errNo.Error())
+			e.equal("stock and notes", []any{e.stock(1), e.notes()}, "[1 [1]]")
+			step = testenv.Receive(e, steps)
+		}
+
+		// A late delivery of the step that was given up cannot commit.
+		late := e.newNode(setup{redis: testenv.NewRedis(e).Client(e)})
+		worker = late.worker()
+		e.check(txsync.Handle(worker, late.db, buy, sell))
+		e.background(worker.Run)
+		_, err := buy.Enqueue(e.ctx, late.client, 2, jobs.WithID(step))
+		e.check(err)
+		_, err = buy.Await(e.ctx, late.client, step)
+		e.says(err, "given it up")
+	})
+}

@@ -136,7 +136,7 @@ func TestLargeBackfillRunsAtOnceIfAllowedAndHistoryStaysBounded(t *testing.T) {
 	if n := len(history); n < 40 || n > 60 || !history[n-1].Time.Equal(w.hour(0)) {
 		t.Fatalf("the history is %+v", history)
 	}
-	checkLedger(t, history, time.Hour, w.runs.list())
+	w.settle(t, "report", time.Hour, w.runs)
 }
 
 func TestPagesHaveEachScheduleOnceAndDeletingLeavesNothing(t *testing.T) {

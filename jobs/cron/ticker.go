@@ -33,6 +33,7 @@ type ticker struct {
 	told     *declarations
 	mayHave  map[string]bool // the names that Redis may have as this node's
 	advances []store.Op
+	full     bool
 	parsed   map[timing]*cronexpr.Schedule // nil for those that do not parse
 }
 
@@ -155,6 +156,13 @@ func (t *ticker) report(name string, call store.Call) {
 	lines, err := call.Wait(context.Background())
 	if err != nil {
 		log.Error("a schedule could not be advanced", zap.String("schedule", name), zap.Error(err))
+	}
+	wasFull := t.full
+	if t.full = lines == "full"; t.full {
+		if !wasFull {
+			log.Warn("ticks are held back: Redis is out of memory")
+		}
+		return
 	}
 	for _, tick := range parseTicks(lines) {
 		if tick.Reason != "" {

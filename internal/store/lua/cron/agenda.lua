@@ -7,6 +7,7 @@
 
 local HANDOUT, POLL = 500, 1000
 local MOST, MOST_BYTES = 60, 1048576 -- of the schedules in one reply, and their jobs
+local NAME_AT = #'due 1234567890123 ' + 1
 local rows, index = schedules.rows, schedules.index
 
 -- wanted tells whether a due schedule is to be advanced, and else puts it aside.
@@ -38,10 +39,10 @@ function agenda.due.run(node, lease, declared)
   deadline = tonumber(deadline)
   if deadline <= now or deadline > now + HANDOUT then deadline, cursor = math.huge, 'due' end
   local members = index.range('(' .. cursor, format('(due %013d', now + 1), format('%d', MOST))
-  for _, member in ipairs(members) do schedules.want(sub(member, 19)) end
+  for _, member in ipairs(members) do schedules.want(sub(member, NAME_AT)) end
   local bytes = 0
   for _, member in ipairs(members) do
-    local s = schedules.load(sub(member, 19))
+    local s = schedules.load(sub(member, NAME_AT))
     if wanted(s) then
       out[#out + 1], bytes = s.name .. ' ' .. rows['s ' .. s.name], bytes + s.size
     end
@@ -62,7 +63,7 @@ end
 
 -- advance settles a schedule's ticks up to a time, unless it has changed since it
 -- was read. It replies with the lines that it adds to the history. On a full
--- server it does nothing, which counts as downtime.
+-- server it only replies 'full', which counts as downtime.
 --   read:   '<from> <digest>', as they were
 --   missed: '' or '<first> <last> <count>'
 --   due:    the ticks to run, as ticks.lua describes them
@@ -77,7 +78,8 @@ function agenda.advance.want(name, _, _, _, _, due)
 end
 function agenda.advance.run(name, read, settled, upcoming, missed, due)
   local s = schedules.load(name)
-  if not s or s.from .. ' ' .. s.digest ~= read or schedules.paused(s) or intake.full() then return end
+  if not s or s.from .. ' ' .. s.digest ~= read or schedules.paused(s) then return end
+  if intake.full() then return 'full' end
   annals.listen()
   if missed ~= '' then annals.miss(s, missed, sub(s.mode, 1, 1) == 'r' and 'paused' or 'downtime') end
   s.from, s.settled, s.mode = 't' .. upcoming, settled, 'on'

@@ -1,8 +1,9 @@
 -- A schedule's history, the latest line first:
 --   <outcome> <tick> <last tick> <count> <time> <cause> <reason> <job> <state>
 -- The state is '=' while a tick's own job has not ended, and then '=<state>'.
+-- Row h has the recent lines and row o the older, so most ticks copy little.
 
-local BYTES = 4000 -- about 50 lines
+local RECENT, OLDER = 500, 3500 -- bytes, for about 50 lines in all
 local rows, setRow = schedules.rows, schedules.setRow
 local heard
 fresh(function() heard = nil end)
@@ -17,8 +18,12 @@ function annals.heard()
 end
 
 local function write(s, line, rest)
-  local cut = #rest > BYTES and find(rest, '\n', BYTES - #line, true)
-  setRow('h ' .. s.name, line .. '\n' .. (cut and sub(rest, 1, cut) or rest))
+  if #rest > RECENT then
+    local older = rest .. (rows['o ' .. s.name] or '')
+    setRow('o ' .. s.name, sub(older, 1, find(older, '\n', OLDER, true) or -1))
+    rest = ''
+  end
+  setRow('h ' .. s.name, line .. '\n' .. rest)
 end
 
 local function describe(outcome, times, cause, reason, job)
@@ -49,8 +54,13 @@ function annals.skip(s, tick, cause, reason)
   write(s, line, history)
 end
 
-function annals.ended(name, job)
-  local history = rows['h ' .. name] or ''
+local function amend(row, job)
+  local history = rows[row] or ''
   local _, at = find(history, job.id .. ' =', 1, true)
-  if at then setRow('h ' .. name, sub(history, 1, at) .. job.state .. sub(history, (find(history, '\n', at, true)))) end
+  if at then setRow(row, sub(history, 1, at) .. job.state .. sub(history, (find(history, '\n', at, true)))) end
+  return at
+end
+
+function annals.ended(name, job)
+  if not amend('h ' .. name, job) then amend('o ' .. name, job) end
 end

@@ -2,7 +2,7 @@
 --   s  <from> <due> <settled> <mode> <active> <waiting> <owners> <terms>
 --      terms: <digest> <timing> <overlap> <start within> <size of j> <what only Go reads>
 --   j  <spec>\t<body> of its jobs, with a stand-in for the tick
---   b  its backlog (ticks.lua)       h  its history (annals.lua)
+--   b  its backlog (ticks.lua)       h, o  its history (annals.lua)
 -- AGENDA has 'name <name>' for listings, and 'due <due> <name>' for agenda.lua.
 --
 -- from:    t<time>: its next tick; a<time>: its ticks are those after this
@@ -84,7 +84,7 @@ end
 function schedules.erase(s)
   index.remove('name ' .. s.name)
   index.remove('due ' .. s.due .. ' ' .. s.name)
-  for letter in gmatch('sjbh', '.') do setRow(letter .. ' ' .. s.name, false) end
+  for letter in gmatch('sjbho', '.') do setRow(letter .. ' ' .. s.name, false) end
   loaded[s.name] = nil
 end
 
@@ -135,7 +135,7 @@ end)
 schedules.read = schedules.operation(2, function(s, more)
   local history = rows['h ' .. s.name] or ''
   return after(0) .. (declarers.retired(s) and ' 1 ' or ' 0 ') .. declarers.live(s) .. '\t' .. rows['s ' .. s.name]
-    .. '\t' .. (more == 'history' and history or match(history, '^[^\n]*'))
+    .. '\t' .. (more == 'history' and history .. (rows['o ' .. s.name] or '') or match(history, '^[^\n]*'))
     .. '\31' .. (more == 'job' and rows['j ' .. s.name] or '')
 end)
 function schedules.read.want(name)

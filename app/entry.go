@@ -28,7 +28,7 @@ func Definition(file *config.File, name string) (_ jobs.Definition[json.RawMessa
 		return d, false
 	}
 	if d = adjusted(file, d); entry.DeclaredInGo() {
-		d.Lock, d.Rate, d.Unique = locking.Spec[json.RawMessage]{}, jobs.Rate{}, jobs.Unique{}
+		d.Lock, d.Rate = locking.Spec[json.RawMessage]{}, jobs.Rate{}
 	} else {
 		d.CountInterruptions = true
 	}

@@ -70,6 +70,9 @@ func (n *node) apply(file *config.File) error {
 	if err != nil {
 		return err
 	}
+	for queue := range n.plan.queues {
+		p.serve(queue) // jobs may still wait in one that the file has left
+	}
 	err = p.install(n.worker, n.plan)
 	n.plan = p
 	n.Entries.Store(file)

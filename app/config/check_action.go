@@ -22,6 +22,9 @@ func (p *parser) checkAction(job *Job) {
 				p.fail(ptr, "has no effect without a command: add one, or remove this")
 			}
 		}
+		if job.HTTP == nil && job.Unique != nil {
+			p.fail(job.Unique, "the programs that enqueue a job declared in Go decide what is a duplicate: set Unique in its definition")
+		}
 	}
 }
 

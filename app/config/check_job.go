@@ -36,6 +36,9 @@ func (p *parser) checkJobs(f *File) {
 		if handlers[name] {
 			defaults.OnFailure = ""
 		}
+		if job.DeclaredInGo() {
+			defaults.Unique = nil
+		}
 		p.applyDefaults(job, &defaults)
 		if !job.DeclaredInGo() {
 			p.checkFills(&job.Trigger, job.keys(), job.texts())

@@ -1,6 +1,9 @@
 package main
 
 import (
+	"os"
+	"os/signal"
+
 	"github.com/spf13/cobra"
 	"go.uber.org/fx"
 
@@ -12,12 +15,22 @@ func runCommand(g *globals) *cobra.Command {
 		Use:   "run",
 		Short: "Run the file's jobs, schedules and workflows",
 		Long: `Run the file's jobs, schedules and workflows until SIGINT or SIGTERM, and then
-give running jobs the time set by "drain". SIGHUP reloads the file.`,
+give running jobs the time set by "drain". A second SIGINT ends it at once.
+SIGHUP reloads the file.`,
 		Args: cobra.NoArgs,
 		Run: func(*cobra.Command, []string) {
+			go exitOnSecondInterrupt()
 			node := fx.New(app.FromFile(g.config))
 			node.Wait() // catches signals from now on, so that one during the start still brings a drain
 			node.Run()
 		},
 	}
+}
+
+func exitOnSecondInterrupt() {
+	interrupts := make(chan os.Signal, 2)
+	signal.Notify(interrupts, os.Interrupt)
+	<-interrupts
+	<-interrupts
+	os.Exit(130) // as a shell reports SIGINT
 }

@@ -148,10 +148,24 @@ jobs:
 	}
 }
 
+func TestSecondInterruptDoesNotWaitForTheDrain(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, testenv.SharedRedis(t).URL(), `drain: 1h
+jobs: {long: {command: "echo >> began; sleep 600"}}`)
+	node := s.run("a")
+	s.add("long", "{}")
+	s.awaitLines("began", 1)
+	node.Signal(syscall.SIGINT)
+	node.AwaitOutput(t, "stopping")
+	node.Signal(syscall.SIGINT)
+	testenv.Receive(t, node.Done())
+}
+
 func TestHangupReloadsAndABadFileChangesNothing(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, testenv.SharedRedis(t).URL(), `jobs: {say: {command: echo old >> said}}`)
 	node := s.run("a")
+	oldFile, client := s.connect()
 
 	s.write("jobs: {say: {command: echo bad >> said}, other: {command: x, priority: 500}}")
 	node.Signal(syscall.SIGHUP)
@@ -162,13 +176,16 @@ func TestHangupReloadsAndABadFileChangesNothing(t *testing.T) {
 drain: 1s
 jobs:
   say: {command: echo new >> said, queue: fresh}
-  beat: {schedule: "@every 1s", command: echo >> beats}
+  beat: {schedule: "@every 1s", command: echo >> beats, queue: fresh}
 `)
 	node.Signal(syscall.SIGHUP)
 	node.AwaitOutput(t, `"msg":"reloaded"`)
 	node.AwaitOutput(t, `"fields":["drain"]`)
 	testenv.Check(t, s.add("say", "{}")())
-	if said := s.lines("said"); !slices.Equal(said, []string{"old", "new"}) {
+	inOldQueue, _ := app.Definition(oldFile, "say")
+	_, err := inOldQueue.Enqueue(t.Context(), client, nil)
+	testenv.Check(t, err)
+	if said := s.awaitLines("said", 3); !slices.Equal(said, []string{"old", "new", "new"}) {
 		t.Errorf("the job said %q", said)
 	}
 	s.awaitLines("beats", 1)
@@ -254,6 +271,7 @@ func TestBadFileIsOneLineFromRunAndValidate(t *testing.T) {
 	t.Parallel()
 	for rest, want := range map[string]string{
 		"jobs: {a: {command: x, timeout: 30}}":   "config.yaml:4: jobs.a.timeout: 30 has no unit: write 30s, 30m or 30h\n",
+		"jobs: {a: {unique: {key: x}}}":          "config.yaml:4: jobs.a.unique: the programs that enqueue a job declared in Go decide what is a duplicate: set Unique in its definition\n",
 		"jobs: {a: {command: x, priority: 101}}": "config.yaml:4: job \"a\": priority 101 is outside -100 to 100\n",
 	} {
 		s := newSite(t, testenv.SharedRedis(t).URL(), rest)

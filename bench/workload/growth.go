@@ -58,10 +58,7 @@ type pile struct {
 const marker = "marker"
 
 func (b backlog) run(ctx context.Context, c *harness.Cell) (harness.Sample, error) {
-	if err := c.Admin.Do(ctx, "CONFIG", "SET", "slowlog-max-len", 1<<20).Err(); err != nil {
-		return nil, err
-	}
-	if err := c.Admin.Do(ctx, "CONFIG", "SET", "slowlog-log-slower-than", slowlogFloor.Microseconds()).Err(); err != nil {
+	if err := logSlowCommands(ctx, c); err != nil {
 		return nil, err
 	}
 	queue, err := contestant.Node{RedisAddr: c.RedisAddr}.Queue(contestant.LockedJob)
@@ -192,6 +189,13 @@ func liveHeap() float64 {
 
 // slowlogFloor is the least time that is logged, and so the least that is reported.
 const slowlogFloor = time.Millisecond
+
+func logSlowCommands(ctx context.Context, c *harness.Cell) error {
+	if err := c.Admin.Do(ctx, "CONFIG", "SET", "slowlog-max-len", 1<<20).Err(); err != nil {
+		return err
+	}
+	return c.Admin.Do(ctx, "CONFIG", "SET", "slowlog-log-slower-than", slowlogFloor.Microseconds()).Err()
+}
 
 func slowestCommand(ctx context.Context, c *harness.Cell) (time.Duration, error) {
 	entries, err := c.Admin.SlowLogGet(ctx, -1).Result()

@@ -18,6 +18,7 @@ func All() []harness.Workload {
 	return []harness.Workload{
 		loneLock, parallelLocks, hotLock, manyHolds, quorumLocks,
 		enqueue, plainJobs, lockedJobs, hotKey, latency, crash,
+		manySchedules,
 		queuedGrowth, delayedGrowth, parkedGrowth, idle,
 		delayed(parallelLocks), delayed(enqueue), delayedLockedJobs(),
 	}

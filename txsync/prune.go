@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -106,10 +107,16 @@ func (db *database) pruneRecords(ctx context.Context, d *dialect) (int, error) {
 	})
 }
 
-// remove deletes some rows. MySQL would scan a small table, and wait for every row that is in use.
+// remove deletes some rows. Given a list, MySQL may scan the table and wait for every row that is in use.
 func (s session) remove(ctx context.Context, table string, ids []string) error {
+	size := page
 	if s.name == MySQL {
-		return s.change(ctx, "DELETE t FROM "+table+" t FORCE INDEX (PRIMARY)", ids)
+		size = 1
 	}
-	return s.change(ctx, "DELETE FROM "+table, ids)
+	for ids := range slices.Chunk(ids, size) {
+		if err := s.change(ctx, "DELETE FROM "+table, ids); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -45,16 +45,15 @@ func runNode(parts nodeParts) error {
 		return err
 	}
 	// They stop in the opposite order, so no tick comes from a node that is draining.
+	hangups := n.catchHangups()
 	n.Lifecycle.Append(fx.StopHook(func() { n.log.Info("stopped") }))
 	n.Loops.add(n.worker.Run)
 	n.Loops.add(n.scheduler.Run)
-	if n.Config.path != "" {
-		n.reloadOnHangup()
-	}
 	n.Lifecycle.Append(fx.StartStopHook(
 		func() { n.announce("started") },
 		func() { n.log.Info("stopping once the running jobs have ended") },
 	))
+	n.reloadOn(hangups)
 	return nil
 }
 

@@ -12,10 +12,18 @@ import (
 	"github.com/lockstep-scheduler/lockstep/app/config"
 )
 
-func (n *node) reloadOnHangup() {
-	first, hangups := n.Entries.Load(), make(chan os.Signal, 1)
-	// The signal stays caught to the end, or one during the drain would kill the process.
-	n.Lifecycle.Append(fx.StartHook(func() { signal.Notify(hangups, syscall.SIGHUP) }))
+// catchHangups catches SIGHUP for a node that has a file to read again. It does so
+// until the drain is over, since the signal would otherwise kill the process.
+func (n *node) catchHangups() <-chan os.Signal {
+	hangups := make(chan os.Signal, 1)
+	if n.Config.path != "" {
+		n.Lifecycle.Append(fx.StartStopHook(func() { signal.Notify(hangups, syscall.SIGHUP) }, func() { signal.Stop(hangups) }))
+	}
+	return hangups
+}
+
+func (n *node) reloadOn(hangups <-chan os.Signal) {
+	first := n.Entries.Load()
 	n.Loops.add(func(ctx context.Context) error {
 		for {
 			select {

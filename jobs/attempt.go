@@ -40,12 +40,11 @@ type attempt struct {
 	first Delivery // until the handler's job has its own
 }
 
-// newAttempt parses a job in the reply to a claim, made at now.
-func newAttempt(text string, now time.Time) *attempt {
-	fields := store.Fields{Rest: text}
-	id := ID(fields.Text())
-	a := &attempt{record: parseRecord(fields.Until('\t')), started: now}
-	a.body, a.wanted, a.Delivery = fields.Rest, a.request, &a.first
+// newAttempt returns a job that was claimed at now, given its record and any later header.
+func newAttempt(id ID, envelope, header string, now time.Time) *attempt {
+	first, body, _ := strings.Cut(envelope, "\t")
+	a := &attempt{record: parseRecord(cmp.Or(header, first)), body: body, started: now}
+	a.wanted, a.Delivery = a.request, &a.first
 	a.first = Delivery{ID: id, Kind: a.kind, Queue: a.queue, Attempt: a.failures + 1}
 	if !a.since.IsZero() {
 		a.LockWait = max(now.Sub(a.since), 0)

@@ -55,21 +55,23 @@ type queue struct {
 	slots, used int
 }
 
-// A feed is the dispatcher's dealings with one partition, one exchange at a time.
+// A feed is the dispatcher's dealings with one partition.
 type feed struct {
 	partition *store.Partition
-	busy      bool
+	busy      int  // exchanges under way
+	backlog   bool // the last exchange left jobs behind
+	returning int  // reports, unsent or under way, that put unrun jobs in line
 	failing   bool
 	reminded  bool            // of a time that the exchange under way may not know of
 	drained   map[*queue]bool // has no job for us until a bell rings
-	reports   [][]store.Op    // each execution's go together
+	reports   []*execution    // that have ended
 	due       time.Time       // when to ask without a reason
 }
 
 func newDispatcher(w *Worker, partitions store.Partitions) *dispatcher {
 	d := &dispatcher{
 		Worker: w, partitions: partitions, executions: map[string]*execution{},
-		replies: make(chan *exchange, len(partitions)), woken: make(chan struct{}, 1),
+		replies: make(chan *exchange, 2*len(partitions)), woken: make(chan struct{}, 1),
 	}
 	for _, p := range partitions {
 		d.feeds = append(d.feeds, &feed{partition: p, drained: map[*queue]bool{}})
@@ -108,13 +110,13 @@ func (d *dispatcher) run(ctx context.Context) error {
 	stop := ctx.Done()
 	var interrupt, giveUp <-chan time.Time
 	for {
-		var claimed *exchange
 		select {
-		case claimed = <-d.replies:
-			if errors.Is(claimed.err, store.ErrClosed) {
-				return claimed.err
+		case x := <-d.replies:
+			if errors.Is(x.err, store.ErrClosed) {
+				return x.err
 			}
-			d.settle(claimed)
+			d.settle(x)
+			d.start(x)
 		case <-d.woken:
 		case <-alarm.C:
 		case <-d.changed:
@@ -136,10 +138,6 @@ func (d *dispatcher) run(ctx context.Context) error {
 		}
 		d.read()
 		alarm.Reset(d.trade())
-		// Only now, so that Redis works on the next exchange meanwhile.
-		if claimed != nil {
-			d.start(claimed)
-		}
 		if d.stopping && d.idle() {
 			return nil
 		}
@@ -173,7 +171,7 @@ func (d *dispatcher) read() {
 	}
 	for _, b := range n.bells {
 		if b.queue == "" && !b.feed.failing {
-			b.feed.due, b.feed.reminded = time.Time{}, b.feed.busy
+			b.feed.due, b.feed.reminded = time.Time{}, b.feed.busy > 0
 		}
 		for _, q := range d.queues {
 			if b.queue == "" || b.queue == q.name {
@@ -193,7 +191,10 @@ func (d *dispatcher) read() {
 func (d *dispatcher) retire(e *execution) {
 	delete(d.executions, e.id)
 	e.queue.used--
-	e.feed.reports = append(e.feed.reports, e.ops)
+	e.feed.reports = append(e.feed.reports, e)
+	if e.returned {
+		e.feed.returning++
+	}
 	delete(e.feed.drained, e.queue)
 }
 
@@ -204,18 +205,15 @@ func (d *dispatcher) trade() time.Duration {
 	first := d.turn
 	for i := range d.feeds {
 		f := d.feeds[(first+i)%len(d.feeds)]
-		if f.busy {
-			continue
-		}
 		if x := d.propose(f, now); x != nil {
-			if f.busy = true; len(x.claims) > 0 {
+			if f.busy++; len(x.claims) > 0 {
 				d.turn = first + i + 1
 			}
 			go func() {
 				x.run()
 				d.replies <- x
 			}()
-		} else if !d.stopping || f.failing {
+		} else if f.busy == 0 && (!d.stopping || f.failing) {
 			pause = min(pause, f.due.Sub(now))
 		}
 	}
@@ -224,7 +222,7 @@ func (d *dispatcher) trade() time.Duration {
 
 func (d *dispatcher) idle() bool {
 	for _, f := range d.feeds {
-		if f.busy || len(f.reports) > 0 {
+		if f.busy > 0 || len(f.reports) > 0 {
 			return false
 		}
 	}
@@ -238,8 +236,8 @@ func (d *dispatcher) close() {
 	d.inbox.Unlock()
 	d.read()
 	for _, f := range d.feeds {
-		for _, ops := range f.reports {
-			f.partition.SendAll(ops...)
+		for _, e := range f.reports {
+			f.partition.SendAll(e.ops...)
 		}
 	}
 }

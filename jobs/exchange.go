@@ -25,7 +25,7 @@ type exchange struct {
 	dispatcher *dispatcher
 	feed       *feed
 	registry   *registry
-	reports    [][]store.Op
+	reports    []*execution
 	claims     []claim
 
 	sent time.Time
@@ -42,9 +42,13 @@ type claim struct {
 }
 
 // propose returns the exchange that a partition is due for, if any.
+//
+// Through a backlog, a second exchange may follow the first at once, so that Redis
+// never waits for the worker. But two can overtake each other, and jobs that go
+// back for other keys must all be in line before any of them is claimed again.
 func (d *dispatcher) propose(f *feed, now time.Time) *exchange {
-	due := !now.Before(f.due)
-	if f.failing && !due {
+	due := !now.Before(f.due) && f.busy == 0
+	if f.failing && !due || f.busy > 1 || f.busy == 1 && (!f.backlog || f.returning > 0) {
 		return nil
 	}
 	if due {
@@ -55,35 +59,46 @@ func (d *dispatcher) propose(f *feed, now time.Time) *exchange {
 		q := d.queues[(d.turn/len(d.feeds)+i)%len(d.queues)]
 		// Leaving slots over lets one lot run while the next is claimed, and
 		// keeps a partition that hangs from tying them all up.
-		share := max(2, len(d.feeds)/2)
-		if slots := min(q.slots-q.used, (q.slots+share-1)/share, maxClaim); slots > 0 && !f.drained[q] {
+		parts := max(2, len(d.feeds)/2)
+		share := min((q.slots+parts-1)/parts, maxClaim)
+		if slots := min(q.slots-q.used, share); slots > 0 && !f.drained[q] && (f.busy == 0 || 2*slots > share) {
 			claims = append(claims, claim{queue: q, slots: slots})
-			q.used += slots
-			f.drained[q] = true
 		}
 	}
-	taken, ops, bytes := 0, 0, 0
-	for ; taken < len(f.reports) && ops < maxReports && bytes < maxReportBytes; taken++ {
-		for _, op := range f.reports[taken] {
+	if len(claims) == 0 && (f.busy > 0 || len(f.reports) == 0 && (!due || d.stopping)) {
+		return nil
+	}
+	taken := f.sendable()
+	if taken < len(f.reports) && f.returning > 0 {
+		claims = nil
+	}
+	for _, c := range claims {
+		c.queue.used += c.slots
+		f.drained[c.queue] = true
+	}
+	x := &exchange{dispatcher: d, feed: f, registry: d.registry.Load(), claims: claims, reports: f.reports[:taken:taken]}
+	f.reports = append([]*execution(nil), f.reports[taken:]...)
+	return x
+}
+
+// sendable returns how many of the reports fit in one exchange.
+func (f *feed) sendable() (n int) {
+	for ops, bytes := 0, 0; n < len(f.reports) && ops < maxReports && bytes < maxReportBytes; n++ {
+		for _, op := range f.reports[n].ops {
 			ops++
 			for _, arg := range op {
 				bytes += len(arg)
 			}
 		}
 	}
-	if len(claims) == 0 && taken == 0 && (!due || d.stopping) {
-		return nil
-	}
-	x := &exchange{dispatcher: d, feed: f, registry: d.registry.Load(), claims: claims, reports: f.reports[:taken:taken]}
-	f.reports = append([][]store.Op(nil), f.reports[taken:]...)
-	return x
+	return n
 }
 
 func (x *exchange) run() {
 	d, p := x.dispatcher, x.feed.partition
 	ops := make([]store.Op, 0, len(x.reports)+1+len(x.claims))
-	for _, report := range x.reports {
-		ops = append(ops, report...)
+	for _, e := range x.reports {
+		ops = append(ops, e.ops...)
 	}
 	tend := len(ops)
 	ops = append(ops, store.Op{"chores.tend", store.Millis(d.config.KeepFor), strconv.Itoa(d.config.KeepCount / len(d.feeds))})
@@ -108,47 +123,63 @@ func (x *exchange) run() {
 				p.Store.Go(func(ctx context.Context) { d.carry(ctx, p, notes) })
 			}
 		case i > tend:
-			x.unpack(&x.claims[i-tend-1], reply)
+			x.unpack(&x.claims[i-tend-1], reply, call)
 		}
 	}
 }
 
 // unpack makes an execution of each hold in the reply to a claim.
-func (x *exchange) unpack(c *claim, reply string) {
+func (x *exchange) unpack(c *claim, reply string, call store.Call) {
 	jobs := store.Fields{Rest: reply}
 	head := store.Fields{Rest: jobs.Until('\x1f')}
 	c.more = head.Int() == 1
 	now := time.UnixMicro(head.Int())
 	batches := map[string]*execution{}
-	for jobs.Rest != "" {
-		a := newAttempt(jobs.Until('\x1f'), now)
-		if a.body == "" {
-			x.fetch(a)
+	for n := int(head.Int()); jobs.Rest != ""; n++ {
+		entry := store.Fields{Rest: jobs.Until('\x1f')}
+		id, token, envelope := ID(entry.Text()), entry.Next(), call.Attached(n)
+		if envelope == "" {
+			if envelope = x.fetch(store.Jobs, id); envelope == "" {
+				continue // the job comes back when its lease lapses
+			}
 		}
-		e := batches[a.hold]
+		a := newAttempt(id, envelope, entry.Rest, now)
+		if a.body == "" {
+			a.body = x.fetch(store.Blobs, id)
+		}
+		e := batches[token]
 		if e == nil {
-			e = &execution{dispatcher: x.dispatcher, feed: x.feed, queue: c.queue, handler: x.registry.handlers[a.kind], id: a.hold, sent: x.sent}
+			hold := x.feed.partition.Store.Node + "." + token
+			e = &execution{dispatcher: x.dispatcher, feed: x.feed, queue: c.queue, handler: x.registry.handlers[a.kind], id: hold, sent: x.sent}
 			e.attempts = e.oneAttempt[:0]
 			if c.executions = append(c.executions, e); e.handler.batch > 1 {
-				batches[a.hold] = e
+				batches[token] = e
 			}
 		}
 		e.attempts = append(e.attempts, a)
 	}
 }
 
-// fetch reads a body that was too long for the claim. If Redis does not answer, it stays empty.
-func (x *exchange) fetch(a *attempt) {
+// fetch reads what did not come with a claim: a long body, or the record after
+// a resend. It returns "" if Redis does not answer.
+func (x *exchange) fetch(table store.Table, id ID) string {
 	p := x.feed.partition
-	ctx, cancel := context.WithDeadline(context.Background(), x.sent.Add(store.Patience))
+	ctx, cancel := context.WithDeadline(context.Background(), x.sent.Add(2*store.Patience))
 	defer cancel()
-	a.body = p.Store.Redis.HGet(ctx, p.Key(store.Blobs), a.ID.field()).Val()
+	return p.Store.Redis.HGet(ctx, p.Key(table), id.field()).Val()
 }
 
 // settle takes in the end of an exchange.
 func (d *dispatcher) settle(x *exchange) {
 	f := x.feed
+	f.backlog = false
+	for _, e := range x.reports {
+		if e.returned && x.err == nil {
+			f.returning--
+		}
+	}
 	for _, c := range x.claims {
+		f.backlog = f.backlog || c.more
 		c.queue.used -= c.slots - len(c.executions)
 		if c.more || x.err != nil {
 			delete(f.drained, c.queue)
@@ -164,13 +195,13 @@ func (d *dispatcher) settle(x *exchange) {
 	case x.err == nil && f.failing:
 		d.log.Info("Redis is back", partition)
 	}
-	f.busy, f.failing = false, x.err != nil
+	f.busy, f.failing = f.busy-1, x.err != nil
 	if f.failing {
 		f.reports, f.due = append(x.reports, f.reports...), time.Now().Add(outagePause)
 	} else if !f.reminded {
 		f.due = x.due
 	}
-	f.reminded = false
+	f.reminded = f.reminded && f.busy > 0
 }
 
 // start runs the jobs of an exchange. It looks at them in order, so that those

@@ -28,6 +28,7 @@ type execution struct {
 	attempts   []*attempt
 	adoption   locking.Adoption
 	ops        []store.Op // its report
+	returned   bool       // its jobs go back unrun
 
 	mu       sync.Mutex
 	cancel   context.CancelCauseFunc
@@ -200,6 +201,7 @@ func (e *execution) giveBack(how string) {
 	for _, a := range e.attempts {
 		e.ops = append(e.ops, store.Op{"attempts.again", a.ID.field(), e.id, a.request, "0", strconv.Itoa(a.failures), "", how + " " + a.wait, a.wanted})
 	}
+	e.returned = true
 	e.end("0")
 }
 

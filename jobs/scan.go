@@ -103,7 +103,7 @@ func (s *search) scanShelves(ctx context.Context, p *store.Partition, size int, 
 		head, list, _ := strings.Cut(member, "\t")
 		tag := store.Fields{Rest: head}
 		bundle := tag.Next() + " " + tag.Next() + " "
-		wanted := tag.Rest == "" || s.admits(State(tag.Next()), tag.Until('/'), tag.Next())
+		wanted := !backwards || s.admits(State(tag.Next()), tag.Until('/'), tag.Next())
 		ids := strings.Split(list, " ")
 		slices.SortFunc(ids, s.compare)
 		if !wanted {

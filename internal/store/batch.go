@@ -30,7 +30,7 @@ type batch struct {
 	cause   atomic.Pointer[error] // why the last try failed
 	ended   atomic.Bool
 	done    chan struct{}
-	replies []string
+	replies []string // one for each operation, then the attached texts
 	err     error
 }
 
@@ -89,6 +89,14 @@ func (c Call) Wait(ctx context.Context) (string, error) {
 func (c Call) Err() error {
 	<-c.batch.done
 	return c.batch.err
+}
+
+// Attached returns a text that came with the replies, counted from 1, or "" if the batch had to be resent.
+func (c Call) Attached(n int) string {
+	if i := c.batch.ops + n - 1; i < len(c.batch.replies) {
+		return c.batch.replies[i]
+	}
+	return ""
 }
 
 // Plus returns the call of the operation n places on in the same [Partition.SendAll].

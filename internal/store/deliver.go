@@ -92,16 +92,16 @@ func (p *Partition) run(ctx context.Context, b *batch, sender, sequence string) 
 	if err != nil {
 		return nil, err
 	}
-	replies := strings.Split(result, "\x1e")
+	replies := strings.Split(result[0], "\x1e")
 	if len(replies) != b.ops {
 		return nil, fmt.Errorf("%d replies came for %d operations", len(replies), b.ops)
 	}
-	return replies, nil
+	return append(replies, result[1:]...), nil
 }
 
 // eval runs a script command and, on the same connection, waits for the replicas.
-func (p *Partition) eval(ctx context.Context, args []any) (string, error) {
-	cmd := redis.NewStringCmd(ctx, args...)
+func (p *Partition) eval(ctx context.Context, args []any) ([]string, error) {
+	cmd := redis.NewStringSliceCmd(ctx, args...)
 	cmd.SetFirstKeyPos(3)
 	replicas := p.Replicas()
 	if replicas == 0 {
@@ -110,16 +110,16 @@ func (p *Partition) eval(ctx context.Context, args []any) (string, error) {
 	}
 	server, err := p.primary(ctx)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	pipe := server.Pipeline()
 	_ = pipe.Process(ctx, cmd) // only queues it
 	wait := pipe.Do(ctx, "wait", replicas, replicaWait.Milliseconds())
 	if _, err := pipe.Exec(ctx); err != nil {
-		return "", err
+		return nil, err
 	}
 	if acknowledged, _ := wait.Int(); acknowledged < replicas {
-		return "", errUnreplicated
+		return nil, errUnreplicated
 	}
 	return cmd.Val(), nil
 }

@@ -11,7 +11,7 @@ import (
 // invoke runs a script, filling in the first two of args. It prefers a Redis
 // function, whose Lua stays set up between calls. EVAL serves Redis 6.2, the
 // embedded engine, users who may not use functions, and a server that is full.
-func (p *Partition) invoke(ctx context.Context, s *script, args []any) (string, error) {
+func (p *Partition) invoke(ctx context.Context, s *script, args []any) ([]string, error) {
 	if !p.Store.noFunctions.Load() {
 		args[0], args[1] = "fcall", &s.name
 		result, err := p.eval(ctx, args)

@@ -2,14 +2,18 @@ package store
 
 import (
 	"context"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 )
 
-// With two batches in flight, Redis runs one while callers fill the next.
-const senders = 2
+// With two batches in flight, Redis runs one while callers fill the next. A
+// distant server gets one more for each step of its round-trip time.
+const (
+	fewestInFlight = 2
+	mostInFlight   = 8
+	roundTripStep  = 200 * time.Microsecond
+)
 
 // A Partition is a set of Redis keys in one hash slot. Operations sent to it
 // at the same time share a script call; a lone one goes at once.
@@ -21,12 +25,15 @@ type Partition struct {
 	format     string
 	keys       []string // of fullScript, whose first ones are lockScript's
 	replicated atomic.Bool
+	crowded    atomic.Bool // the last batch had several operations
 
-	wake     chan struct{}
-	mu       sync.Mutex
-	queue    []*batch
-	inFlight [senders]*batch
-	closed   bool
+	wake      chan struct{}
+	mu        sync.Mutex
+	queue     []*batch
+	inFlight  [mostInFlight]*batch // by sender
+	senders   int
+	roundTrip time.Duration // the shortest of late
+	closed    bool
 }
 
 func newPartition(s *Store, index, count int) *Partition {
@@ -35,7 +42,7 @@ func newPartition(s *Store, index, count int) *Partition {
 		Store:  s,
 		prefix: s.Namespace + ":" + hashTag(index) + ":",
 		format: formatOf(count),
-		wake:   make(chan struct{}, senders),
+		wake:   make(chan struct{}, mostInFlight),
 	}
 	for _, table := range fullScript.tables {
 		p.keys = append(p.keys, p.Key(table))
@@ -95,44 +102,6 @@ func (p *Partition) openBatch() {
 	case p.wake <- struct{}{}:
 	default:
 	}
-}
-
-func (p *Partition) start() {
-	for slot := range senders {
-		// Not waited for: go-redis may be stuck in a read until its client is closed.
-		go p.send(p.Store.ctx, slot)
-	}
-	context.AfterFunc(p.Store.ctx, p.close)
-}
-
-func (p *Partition) send(ctx context.Context, slot int) {
-	sender := "sender " + p.Store.Node + " " + strconv.Itoa(slot)
-	for sequence := 1; ; sequence++ {
-		b := p.take(slot)
-		for ; b == nil; b = p.take(slot) {
-			select {
-			case <-p.wake:
-			case <-ctx.Done():
-				return
-			}
-		}
-		p.deliver(ctx, b, sender, strconv.Itoa(sequence))
-		b.timer.Stop()
-	}
-}
-
-func (p *Partition) take(slot int) (b *batch) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for len(p.queue) > 0 && b == nil {
-		if !p.queue[0].ended.Load() {
-			b = p.queue[0]
-		}
-		p.queue[0] = nil
-		p.queue = p.queue[1:]
-	}
-	p.inFlight[slot] = b
-	return b
 }
 
 // unsettled returns the batches that are queued or in flight.

@@ -5,8 +5,8 @@
 --   width  the number of its arguments
 --   want   optional; names the rows that run will read, and writes nothing
 --   run    returns the reply, as text
--- The result is the replies, apart by \30. A reply that starts with \21 is an
--- error, which fails that operation alone.
+-- The result is the replies, apart by \30, then any attached texts. A reply that
+-- starts with \21 is an error, which fails that operation alone.
 --
 -- A sender has one batch in flight. Its last result is kept, so a batch that
 -- is sent again gets the same result and changes nothing.
@@ -65,7 +65,7 @@ local function run(maybeFull)
 
   local last = sender ~= '' and meta[sender]
   if last then
-    local previous, from = match(last, '^(%d+) %d+ ()')
+    local previous, from = match(last, '^([0-9]+) [0-9]+ ()')
     if previous == sequence then
       setMeta(sender, last) -- WAIT vouches only for what this call writes
       return sub(last, from)
@@ -85,6 +85,10 @@ return function(args, maybeFull)
   ARGV, micros = args, clock[1] * 1000000 + clock[2]
   now = (micros - micros % 1000) / 1000
   local result = run(maybeFull)
+  if type(result) == 'string' then
+    attached[1] = result
+    result = attached
+  end
   for i = #flushes, 1, -1 do flushes[i]() end
   for i = 1, #resets do resets[i]() end
   ARGV = nil

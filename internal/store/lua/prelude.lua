@@ -3,6 +3,7 @@
 --
 -- Records are text: fields apart by spaces, '-' for none. Go escapes spaces and
 -- control characters in whatever users wrote. Times are Redis's, in milliseconds.
+-- Patterns that run for every operation spell out their classes, which is faster.
 
 local call, find, match, gmatch, sub = redis.call, string.find, string.match, string.gmatch, string.sub
 local format, concat, min = string.format, table.concat, math.min
@@ -24,8 +25,9 @@ local flushes = {}
 
 local budget   -- open-ended work spends from it, and leaves the rest to a later call
 local stirred  -- set when waiters may be able to go on; batch.lua then calls turns.settle
+local attached -- texts that go with the result as they are, and are not kept for a resend
 local counter, stamped, deadlines, requests
-fresh(function() budget, stirred, counter, deadlines, requests = 400, false, nil, {}, {} end)
+fresh(function() budget, stirred, attached, counter, deadlines, requests = 400, false, {''}, nil, {}, {} end)
 
 local CHUNK = 1000 -- unpack fails on long lists
 

@@ -23,7 +23,7 @@ local function leave(id, hold, request, keep, failures)
   if keep ~= '-' and request ~= '' then release(hold, parse(request), keep) end
   if not job or job.hold ~= hold then return end
   jobs.leases.remove(id)
-  job.failures = failures
+  if failures ~= job.failures then job.failures = failures end
   return job
 end
 attempts.leave = leave

@@ -2,6 +2,7 @@
 -- is parked, and the next is tried.
 
 local obstacle, grant, load, save = rules.obstacle, holders.grant, jobs.load, jobs.save
+local envelopes, states = jobs.envelopes, jobs.states
 
 -- The claim under way: its node, the slots left, the terms by lane (false for a
 -- kind that the worker does not know), the batches that have room, and the reply.
@@ -27,9 +28,11 @@ local function start(job, request, term, batch)
   if request[1] then grant(hold, request, token, term.held, term.label .. job.id) end
   if job.unique ~= '-' then intake.free(job, 'running') end
   jobs.leases.add(job.id, term.lease)
+  local n = #attached
+  attached[n + 1] = envelopes[job.id]
+  out[n - out.from + 2] = job.id .. ' ' .. token .. ' ' .. (not job.new and states[job.id] or '')
   job.hold = hold
-  local envelope = jobs.envelopes[job.id]
-  out[#out + 1] = job.id .. ' ' .. save(job, 'running') .. sub(envelope, (find(envelope, '\t', 1, true)))
+  save(job, 'running')
   if not batch then return end
   batch.room = batch.room - 1
   if batch.room == 0 then open[job.lane] = nil end
@@ -38,8 +41,8 @@ end
 
 -- try starts, parks or ends a job, and returns false if it needs a slot and there is none.
 local function try(job, waiter)
-  local term, request = served[job.lane], parse(job.request)
-  local batch = open[job.lane] and not solo(job) and open[job.lane]
+  local lane, request = job.lane, parse(job.request)
+  local term, batch = served[lane], open[lane] and not solo(job) and open[lane]
   if slots == 0 and not batch then return false end
   budget = budget - (waiter and 2 or 1)
   if job.expiry ~= '-' and sub(job.expiry, 1, 1) == 'e' and tonumber(sub(job.expiry, 2)) <= now then
@@ -48,7 +51,8 @@ local function try(job, waiter)
   elseif not term then
     turns.consider(parking.park(job, '-'))
   else
-    local key, till = obstacle(request, job.ticket, job.lane, batch and batch.hold)
+    local key, till
+    if request[1] then key, till = obstacle(request, job.ticket, lane, batch and batch.hold) end
     if not key then
       if waiter then lines.leave(waiter) end
       start(job, request, term, batch)
@@ -80,8 +84,9 @@ local function hungry() return (slots > 0 or next(open)) and budget > 0 end
 -- takeOffers tries the parked jobs whose turn has come, down to a rank.
 local function takeOffers(queue, rank)
   repeat
-    local made, tried = offers.made, false
-    for _, id in ipairs(offers.oldest(queue, served, rank, math.max(slots, 16), jobs.want)) do
+    local made, tried, most = offers.made, false, math.max(slots, 16)
+    local ids = offers.oldest(queue, served, rank, most, jobs.want)
+    for _, id in ipairs(ids) do
       local waiter = lines.waiter(id)
       if waiter and budget > 0 and try(load(id), waiter) then
         tried = true
@@ -89,24 +94,27 @@ local function takeOffers(queue, rank)
       end
     end
     if stirred then turns.settle() end
-  until not (hungry() and (tried or offers.made > made))
+  until not (hungry() and (tried and #ids >= most or offers.made > made))
 end
 
-local function takeFresh(bundles)
-  local loaded = {}
+-- takeQueued tries up to most jobs from the front of a shelf, and tells whether it got through them.
+local function takeQueued(bundles, most)
+  local loaded, count, n = {}, 0, 0
   for _, bundle in ipairs(bundles) do
-    for i = 1, #bundle do jobs.want(bundle[i]) end
+    local want = bundle.tag == 'new' and jobs.wantEnvelope or jobs.want
+    for i = 1, min(#bundle, most - count) do want(bundle[i]) end
+    count = count + #bundle
   end
+  count = 0
   for _, bundle in ipairs(bundles) do
-    for i = 1, #bundle do
-      if #loaded == bundles.wanted then break end
-      loaded[#loaded + 1] = load(bundle[i])
-      parse(loaded[#loaded].request)
+    for i = 1, min(#bundle, most - count) do
+      count = count + 1
+      loaded[count] = load(bundle[i], bundle.tag == 'new')
+      parse(loaded[count].request)
     end
   end
-  local n = 0
-  while loaded[n + 1] and budget > 0 and try(loaded[n + 1]) do n = n + 1 end
-  local all = n == #loaded
+  while n < count and budget > 0 and try(loaded[n + 1]) do n = n + 1 end
+  local all = n == count
   for _, bundle in ipairs(bundles) do
     shelves.shorten(bundle, min(n, #bundle))
     n = math.max(n - #bundle, 0)
@@ -114,8 +122,9 @@ local function takeFresh(bundles)
   return all
 end
 
--- claim replies '<1 if there may be more, or 0> <now>', then for each job
--- '\31<job> <header>\t<body>'. The jobs of a batch have one hold.
+-- claim replies '<1 if there may be more, or 0> <now> <first attachment>', then for
+-- each job '\31<job> <token> <its header in STATES until now>', with its record in
+-- JOBS attached. The hold is '<node>.<token>', and the jobs of a batch have one.
 --   kinds: for each, '\n<kind> <lease> <lease of its keys> <wait> <batch size>'
 claims.claim = {width = 4}
 function claims.claim.want(queue)
@@ -123,7 +132,7 @@ function claims.claim.want(queue)
   wantMeta('idle ' .. queue)
 end
 function claims.claim.run(queue, count, worker, kinds)
-  node, slots, open, out = worker .. '.', tonumber(count), {}, {''}
+  node, slots, open, out = worker .. '.', tonumber(count), {}, {'', from = #attached}
   served = setmetatable({}, {__index = function(terms, lane)
     local kind = sub(lane, 1, #queue + 1) == queue .. '/' and sub(lane, #queue + 2)
     local from = kind and find(kinds, '\n' .. kind .. ' ', 1, true)
@@ -141,15 +150,14 @@ function claims.claim.run(queue, count, worker, kinds)
   while not paused and hungry() do
     local bundles = shelves.peek('[ready/' .. queue .. '/', '(ready/' .. queue .. '0', wanted)
     takeOffers(queue, bundles[1] and match(bundles[1].shelf, '%d+$') or '999')
-    bundles.wanted = wanted
     -- The embedded engine's Lua leaves a local unchanged when it is assigned an 'and' that stops early.
-    if not (bundles[1] and hungry() and takeFresh(bundles)) then break end
+    if not (bundles[1] and hungry() and takeQueued(bundles, wanted)) then break end
     wanted = min(math.max(2 * wanted, 16), math.max(budget, 1))
   end
   rules.served = {}
   local more = slots == 0 or budget <= 0
   if not more then bells.hush(queue, served) end
-  out[1] = (more and '1 ' or '0 ') .. format('%d', micros)
+  out[1] = (more and '1 ' or '0 ') .. format('%d %d', micros, out.from)
   local reply = concat(out, '\31')
   out = nil
   return reply

@@ -35,7 +35,7 @@ end
 -- whenever. For a duplicate it makes none, and returns the first one's ID.
 function intake.add(id, spec, body, due, within)
   if envelopes[id] then return id end
-  local lane, rank, unique = match(spec, '^(%S+) (%d+) %S+ (%S+)')
+  local lane, rank, unique = match(spec, '^([^ ]+) ([^ ]+) [^ ]+ ([^ ]+)')
   local first = unique ~= '-' and intake.take(id, unique)
   if first then return first end
   if #body > INLINE then
@@ -50,7 +50,7 @@ function intake.add(id, spec, body, due, within)
     move(lane, nil, 'delayed')
     bells.remind(due)
   else
-    local ticket = put(jobs.ready(lane, rank), '', id)
+    local ticket = put(jobs.ready(lane, rank), 'new', id)
     setEnvelope(id, 'queued ' .. ticket .. ' - - - 0 0 ' .. expiry .. ' ' .. spec .. '\t' .. body)
     move(lane, nil, 'queued')
     bells.ring(lane, '')

@@ -12,10 +12,11 @@
 
 local envelopes, setEnvelope, wantEnvelope = hash(JOBS)
 local states, setState, wantState = hash(STATES)
-local HEADER = '^(%S+) (%d+) (%S+) (%S+) (%S+) (%d+) (%d+) (%S+) ((%S+) (%d+) (%S+) (%S+) )([^\t]*)'
+local HEADER = '^([^ ]+) ([^ ]+) ([^ ]+) ([^ ]+) (' .. string.rep('[^ ]+ ', 8) .. ')([^\t]*)'
 local move = counts.move
 
-jobs.envelopes, jobs.setEnvelope, jobs.wantEnvelope, jobs.wantState = envelopes, setEnvelope, wantEnvelope, wantState
+jobs.states, jobs.envelopes, jobs.setEnvelope, jobs.wantEnvelope, jobs.wantState =
+  states, envelopes, setEnvelope, wantEnvelope, wantState
 jobs.delays, jobs.leases = sorted.open(DELAYS), sorted.open(LEASES)
 jobs.ENDED = {succeeded = 'done', rejected = 'done', cancelled = 'done', skipped = 'done', expired = 'done', dead = 'dead'}
 
@@ -26,27 +27,38 @@ function jobs.want(id)
   wantState(id)
 end
 
--- load returns a job, or nil. Changes to it count once it is saved.
-function jobs.load(id)
-  local header = states[id] or envelopes[id]
-  if not header then return end
-  local state, ticket, since, hold, flag, failures, crashes, expiry, fixed, lane, rank, parent, unique, request =
-    match(header, HEADER)
-  return {
-    id = id, state = state, ticket = ticket, since = since, hold = hold, flag = flag, failures = failures,
-    crashes = crashes, expiry = expiry, fixed = fixed, lane = lane, rank = rank, parent = parent, unique = unique,
-    request = request,
-  }
+-- Most jobs are alike from their flag to their unique field, and share a table of those.
+local alike = {}
+fresh(function()
+  if next(alike) then alike = {} end
+end)
+
+local function common(text)
+  local flag, failures, crashes, expiry, fixed, lane, rank, parent, unique =
+    match(text, '^(%S+) (%d+) (%d+) (%S+) ((%S+) (%d+) (%S+) (%S+) )')
+  alike[text] = {__index = {
+    flag = flag, failures = failures, crashes = crashes, expiry = expiry,
+    fixed = fixed, lane = lane, rank = rank, parent = parent, unique = unique,
+  }}
+  return alike[text]
 end
 
--- save writes a job in a state, and returns its header.
+-- load returns a job, or nil. Changes to it count once it is saved. A job that
+-- is known to be new has no state to look up.
+function jobs.load(id, new)
+  local header = not new and states[id] or envelopes[id]
+  if not header then return end
+  local state, ticket, since, hold, rest, request = match(header, HEADER)
+  local job = {id = id, state = state, ticket = ticket, since = since, hold = hold, request = request, new = new}
+  return setmetatable(job, alike[rest] or common(rest))
+end
+
+-- save writes a job in a state.
 function jobs.save(job, state)
   if state ~= job.state then move(job.lane, job.state, state) end
   job.state = state
-  local header = state .. ' ' .. job.ticket .. ' ' .. job.since .. ' ' .. job.hold .. ' ' .. job.flag .. ' '
-    .. job.failures .. ' ' .. job.crashes .. ' ' .. job.expiry .. ' ' .. job.fixed .. job.request
-  setState(job.id, header)
-  return header
+  setState(job.id, state .. ' ' .. job.ticket .. ' ' .. job.since .. ' ' .. job.hold .. ' ' .. job.flag .. ' '
+    .. job.failures .. ' ' .. job.crashes .. ' ' .. job.expiry .. ' ' .. job.fixed .. job.request)
 end
 
 -- erase deletes what is stored under an ID, which nothing may refer to any more.
@@ -56,16 +68,12 @@ function jobs.erase(id)
   reports.set(id, false)
 end
 
-local readies = {}
-fresh(function()
-  if next(readies) then readies = {} end
-end)
+local lastLane, lastRank, lastShelf
 function jobs.ready(lane, rank)
-  local name = lane .. rank
-  if not readies[name] then
-    readies[name] = 'ready/' .. match(lane, '^[^/]+') .. '/' .. rank
+  if lane ~= lastLane or rank ~= lastRank then
+    lastLane, lastRank, lastShelf = lane, rank, 'ready/' .. match(lane, '^[^/]+') .. '/' .. rank
   end
-  return readies[name]
+  return lastShelf
 end
 
 -- queue puts a job behind those that became due before it did.
@@ -102,7 +110,8 @@ function jobs.finish(job, state, report)
   if job.expiry ~= '-' then parking.spare(job) end
   if job.unique ~= '-' then intake.free(job, state) end
   job.ticket = shelves.put(jobs.ENDED[state], state .. ' ' .. job.lane, job.id, now)
-  job.since, job.hold, job.flag = after(0), '-', '-'
+  job.since, job.hold = after(0), '-'
+  if job.flag ~= '-' then job.flag = '-' end
   jobs.save(job, state)
   reports.add(job.id, report)
   reports.announce(job.id, report)

@@ -2,10 +2,11 @@
 -- that one script put on a shelf:
 --   <shelf> <stamp> <tag>\t<job> <job> ...
 -- The shelves are ready/<queue>/<rank>, done and dead. A job's ticket is its
--- bundle's stamp and two more digits.
+-- bundle's stamp and two more digits. The tag is '<state> <lane>' for jobs that
+-- have ended, and 'new' for those that have no state but their first.
 
 local BUNDLE = 64
-local members, open, char = sorted.open(SHELVES), {}, string.char
+local members, open, places = sorted.open(SHELVES), {}, {}
 
 local function seal()
   if not next(open) then return end
@@ -25,21 +26,22 @@ function shelves.put(shelf, tag, id, due)
     open[name] = byDue
   end
   local bundle = byDue[due or 0]
-  if not bundle or #bundle == BUNDLE then
+  if not bundle or bundle.size == BUNDLE then
     if bundle then members.add(bundle.head .. concat(bundle, ' ')) end
     local at = due and format('%013d000', due) .. stamp() or stamp()
-    bundle = {stamp = at, head = shelf .. ' ' .. at .. ' ' .. tag .. '\t'}
+    bundle = {size = 0, stamp = at, head = shelf .. ' ' .. at .. ' ' .. tag .. '\t'}
     byDue[due or 0] = bundle
   end
-  local n = #bundle
-  bundle[n + 1] = id
-  return bundle.stamp .. char(48 + (n - n % 10) / 10, 48 + n % 10)
+  local n = bundle.size + 1
+  bundle[n], bundle.size = id, n
+  places[n] = places[n] or format('%02d', n)
+  return bundle.stamp .. places[n]
 end
 
 local function unbundle(member)
   local head, shelf, at, tag, from = match(member, '^((%S+) (%d+) ([^\t]*)\t)()')
   local bundle, n = {member = member, head = head, shelf = shelf, stamp = at, tag = tag}, 0
-  for id in gmatch(sub(member, from), '%S+') do
+  for id in gmatch(sub(member, from), '[^ ]+') do
     n = n + 1
     bundle[n] = id
   end

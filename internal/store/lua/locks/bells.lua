@@ -1,6 +1,6 @@
 -- Wake-ups, sent when the script ends. They are hints: every listener also polls.
 
-local told, rung, reminded = {}, {}, false
+local told, rung, reminded, lastLane, lastQueue = {}, {}, false, nil, nil
 
 -- tell sends '<subject>[ <text>]' to the node that made a hold, '<node>.<number>'.
 function bells.tell(hold, message)
@@ -11,7 +11,8 @@ end
 
 -- ring wakes the idle workers of a lane's queue, unless hush(queue, reason) follows.
 function bells.ring(lane, reason)
-  local queue = match(lane, '^[^/]+')
+  if lane ~= lastLane then lastLane, lastQueue = lane, match(lane, '^[^/]+') end
+  local queue = lastQueue
   rung[queue] = rung[queue] or {}
   rung[queue][reason] = true
 end

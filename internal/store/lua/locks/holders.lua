@@ -11,7 +11,7 @@ local byte = string.byte
 local function locate(row, id)
   local from, to = find(row or '', '\n' .. id .. ' ', 1, true)
   if not from then return end
-  local _, last, mode, token, deadline, note, label = find(row, '^(%S+) (%d+) (%d+) (%S+) (%S+)', to + 1)
+  local _, last, mode, token, deadline, note, label = find(row, '^([^ ]+) ([^ ]+) ([^ ]+) ([^ ]+) ([^\n]+)', to + 1)
   return from, last, mode, token, tonumber(deadline), note, label
 end
 

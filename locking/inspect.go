@@ -26,6 +26,9 @@ const (
 	pageTime = 100 * time.Millisecond
 )
 
+// ErrBadCursor means that a [KeyQuery] has a cursor which no page gave.
+var ErrBadCursor = errors.New("not the cursor of a page")
+
 // A KeyQuery selects a page of keys. Its zero value is the first page of all keys.
 type KeyQuery struct {
 	Prefix string
@@ -52,7 +55,7 @@ func (l *Locker) ListKeys(ctx context.Context, query KeyQuery) (KeyPage, error) 
 	var index, cursor uint64
 	if query.Cursor != "" {
 		if _, err := fmt.Sscanf(query.Cursor, "%d-%d", &index, &cursor); err != nil || index >= uint64(len(partitions)) {
-			return KeyPage{}, fmt.Errorf("list keys: %.40q is not the cursor of a page", query.Cursor)
+			return KeyPage{}, fmt.Errorf("list keys: %.40q is %w", query.Cursor, ErrBadCursor)
 		}
 	}
 	page, limit, pattern := KeyPage{Keys: []KeyState{}}, pageSize(query.Limit), prefixPattern(query.Prefix)

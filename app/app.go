@@ -27,6 +27,8 @@ type Config struct {
 	RedisURL string
 	// DataDir is the embedded engine's folder. The default is ".lockstep".
 	DataDir string
+	// JoinEmbedded uses the engine that another node has started on DataDir, in place of starting one.
+	JoinEmbedded bool
 
 	// Logger is silent by default.
 	Logger *zap.Logger

@@ -22,13 +22,9 @@ import (
 // function that closes it. It starts neither a worker nor the embedded engine,
 // which must be running if the file names it.
 func Connect(ctx context.Context, file *config.File) (client *jobs.Client, disconnect func(), err error) {
-	c, err := configOf(file, nil).connect(func(dir string) (redis.UniversalClient, func() error, error) {
-		rdb, err := embedded.Connect(dir)
-		if err != nil {
-			return nil, nil, err
-		}
-		return rdb, rdb.Close, nil
-	})
+	settings := configOf(file, nil)
+	settings.JoinEmbedded = true
+	c, err := settings.connect()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -41,14 +37,7 @@ func Connect(ctx context.Context, file *config.File) (client *jobs.Client, disco
 }
 
 func newLocker(lc fx.Lifecycle, settings Config) (*locking.Locker, error) {
-	c, err := settings.connect(func(dir string) (redis.UniversalClient, func() error, error) {
-		engine, err := embedded.Start(dir)
-		if err != nil {
-			return nil, nil, err
-		}
-		settings.log().Info("using the embedded engine, which serves one machine only", zap.String("data_dir", dir))
-		return engine.Client(), engine.Close, nil
-	})
+	c, err := settings.connect()
 	if err != nil {
 		return nil, err
 	}
@@ -70,14 +59,32 @@ type connection struct {
 
 func (c Config) log() *zap.Logger { return cmp.Or(c.Logger, c.Locks.Logger, zap.NewNop()) }
 
-func (c Config) connect(engine func(dir string) (redis.UniversalClient, func() error, error)) (_ *connection, err error) {
+// engine returns a client of the embedded engine, and what closes all that was opened for it.
+func (c Config) engine() (redis.UniversalClient, func() error, error) {
+	dir := cmp.Or(c.DataDir, ".lockstep")
+	if c.JoinEmbedded {
+		rdb, err := embedded.Connect(dir)
+		if err != nil {
+			return nil, nil, err
+		}
+		return rdb, rdb.Close, nil
+	}
+	engine, err := embedded.Start(dir)
+	if err != nil {
+		return nil, nil, err
+	}
+	c.log().Info("using the embedded engine, which serves one machine only", zap.String("data_dir", dir))
+	return engine.Client(), engine.Close, nil
+}
+
+func (c Config) connect() (_ *connection, err error) {
 	rdb, conn := c.Redis, &connection{server: "Redis", closeRedis: func() error { return nil }}
 	switch {
 	case (c.Redis == nil) == (c.RedisURL == ""):
 		return nil, errors.New("app.Config needs exactly one of Redis and RedisURL")
 	case c.RedisURL == config.Embedded:
 		conn.server = "the embedded engine"
-		rdb, conn.closeRedis, err = engine(cmp.Or(c.DataDir, ".lockstep"))
+		rdb, conn.closeRedis, err = c.engine()
 	case c.RedisURL != "":
 		if rdb, err = redisurl.Open(c.RedisURL); err == nil {
 			conn.server, conn.closeRedis = redisurl.Redact(c.RedisURL), rdb.Close

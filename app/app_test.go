@@ -89,7 +89,7 @@ func TestJobsEndBeforeWhatTheyUseStops(t *testing.T) {
 	got := []string{testenv.Receive(t, events), testenv.Receive(t, events)}
 	testenv.Check(t, application.Stop(t.Context()))
 	if got = append(got, testenv.Receive(t, events), testenv.Receive(t, events)); !slices.Equal(got, []string{"opened", "began", "ended", "closed"}) {
-		t.Errorf("the order was %q", got)
+		t.Fatalf("the order was %q", got)
 	}
 	// The same Redis client still works, and the job was reported.
 	_, err = double.Await(t.Context(), start(t, c), id)

@@ -20,7 +20,7 @@ end
 local function write(s, line, rest)
   if #rest > RECENT then
     local older = rest .. (rows['o ' .. s.name] or '')
-    setRow('o ' .. s.name, sub(older, 1, find(older, '\n', OLDER, true) or -1))
+    setRow('o ' .. s.name, sub(older, 1, #older > OLDER and find(older, '\n', OLDER, true) or -1))
     rest = ''
   end
   setRow('h ' .. s.name, line .. '\n' .. rest)

@@ -93,6 +93,11 @@ func TestBatchThatFailsAsAWholeCostsTheInnocentNothing(t *testing.T) {
 func TestBatchThatTimesOutCostsTheInnocentNothing(t *testing.T) {
 	r, d := newRig(t), locked("d")
 	d.Attempts, d.Timeout = 1, 500*time.Millisecond
+	r.hangingBatch(d)
+}
+
+// hangingBatch runs three jobs, of which the second hangs every call that it is in.
+func (r rig) hangingBatch(d definition) {
 	ids := r.addMany(d, 3, always("a"))
 	worker := jobs.NewWorker(r.Client, slots(1))
 	r.check(jobs.HandleBatch(worker, d, 10, func(ctx context.Context, batch []*job) ([]jobs.Outcome[int], error) {
@@ -101,7 +106,13 @@ func TestBatchThatTimesOutCostsTheInnocentNothing(t *testing.T) {
 		}
 		return make([]jobs.Outcome[int], len(batch)), ctx.Err()
 	}))
-	start(t, worker)
+	start(r.t, worker)
 	r.succeed(ids[0], ids[2])
 	r.ends(ids[1], jobs.ErrDead)
+}
+
+func TestBatchThatOutlastsAFixedLeaseIsTakenApart(t *testing.T) {
+	r, d := newRig(t), locked("d")
+	d.Attempts, d.Lock.Lease = 1, 2*time.Second
+	r.hangingBatch(d)
 }

@@ -202,15 +202,15 @@ func TestWhyNamesWhatAJobWaitsFor(t *testing.T) {
 	r.because(r.add(plain("new"), on(0)), jobs.WhyNoWorker, `handler for "new"`)
 	r.because(r.add(d, on(0, "z"), jobs.After(time.Hour)), jobs.WhyDelayed, "due in")
 
-	second := r.add(d, on(2, "b", "a"))
+	second := r.add(d, on(2, "{a}b", "a"))
 	r.inLine("a", 1)
-	r.inLine("b", 1)
+	r.inLine("{a}b", 1)
 	third := r.add(d, on(3, "a"))
 	r.because(second, jobs.WhyHeld, `Key "a" is held by job "`+string(first))
 	if reason := r.because(third, jobs.WhyHeld, "1 in line before it"); reason.Holders[0].JobID != string(first) || reason.Ahead[0].JobID != string(second) {
 		t.Errorf("the reason is %+v", reason)
 	}
-	r.because(r.add(d, on(4, "b")), jobs.WhyInLine, string(second))
+	r.because(r.add(d, on(4, "{a}b")), jobs.WhyInLine, string(second))
 
 	r.add(limited, on(5))
 	s.pass(t, 5)

@@ -200,6 +200,17 @@ func TestUnknownKindsAreLeftForAnotherNode(t *testing.T) {
 	r.wipe()
 }
 
+func TestBusyJobIsSkippedThoughAnotherNodeParkedIt(t *testing.T) {
+	r, hasty := newRig(t), locked("hasty")
+	hasty.Lock.Wait = locking.NoWait
+	r.work(slots(1), echo, plain("other"))
+	r.hold("a")
+	id := r.add(hasty, on(1, "a"))
+	r.reach(jobs.Parked, id)
+	r.work(slots(1), echo, hasty)
+	r.ends(id, jobs.ErrSkipped)
+}
+
 func TestWaitersOfEveryKeyGoOnHoweverAJobEnds(t *testing.T) {
 	r, keys := newRig(t), apart(4)
 	for _, how := range []string{"success", "error", "panic", "cancel", "timeout"} {

@@ -69,6 +69,10 @@ func (h *handler) delay(attempt int) (d time.Duration) {
 // report adds to the execution's report what has come of one job.
 func (e *execution) report(a *attempt, keep string) {
 	d, ruling := e.dispatcher, e.handler.rule(a)
+	if len(e.attempts) > 1 && errors.Is(a.cause, watchdog.ErrExpired) && State(ruling.outcome) != Rejected {
+		// Any job of the batch may have used up the fixed lease. Left to lapse, each runs alone next.
+		return
+	}
 	report := Report{
 		Outcome: ruling.outcome, Attempt: a.Attempt, Node: d.client.store.Node, Started: a.started,
 		QueueWait: a.QueueWait, LockWait: a.LockWait, RunTime: a.runTime, Output: a.output,

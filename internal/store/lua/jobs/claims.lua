@@ -8,6 +8,10 @@ local envelopes, states = jobs.envelopes, jobs.states
 -- kind that the worker does not know), the batches that have room, and the reply.
 local node, slots, served, open, out
 
+-- A worker that parks a kind it does not know offers it at once, under this label:
+-- only a worker that knows the kind can tell how long it may wait.
+local UNSEEN = 'unseen'
+
 -- A job shares no batch if it has crashed, has a parent, or has keys elsewhere (+).
 local function solo(job)
   return job.crashes ~= '0' or job.parent ~= '-' or sub(job.request, -2) == ' +'
@@ -49,17 +53,20 @@ local function try(job, waiter)
     if waiter then lines.leave(waiter) end
     jobs.finish(job, 'expired')
   elseif not term then
-    turns.consider(parking.park(job, '-'))
+    waiter = parking.park(job, '-')
+    waiter.label = UNSEEN
+    offers.make(waiter)
   else
     local key, till
     if request[1] then key, till = obstacle(request, job.ticket, lane, batch and batch.hold) end
     if not key then
       if waiter then lines.leave(waiter) end
       start(job, request, term, batch)
-    elseif waiter then
+    elseif waiter and waiter.label ~= UNSEEN then
       offers.miss(waiter, key, till)
-    elseif parking.park(job, term.wait, true) then
-      turns.alarm(key, till)
+    else
+      if waiter then lines.leave(waiter) end
+      if parking.park(job, term.wait, true) then turns.alarm(key, till) end
     end
   end
   return true
@@ -145,7 +152,7 @@ function claims.claim.run(queue, count, worker, kinds)
     end
     return terms[lane]
   end})
-  rules.served = served
+  rules.served, jobs.untold = served, {}
   local wanted, paused = slots, meta['paused ' .. queue]
   while not paused and hungry() do
     local bundles = shelves.peek('[ready/' .. queue .. '/', '(ready/' .. queue .. '0', wanted)
@@ -157,6 +164,7 @@ function claims.claim.run(queue, count, worker, kinds)
   rules.served = {}
   local more = slots == 0 or budget <= 0
   if not more then bells.hush(queue, served) end
+  jobs.tellParents()
   out[1] = (more and '1 ' or '0 ') .. format('%d %d', micros, out.from)
   local reply = concat(out, '\31')
   out = nil

@@ -104,6 +104,20 @@ function jobs.unplace(job)
   end
 end
 
+local function tellParent(job, report)
+  local module, text = match(job.parent, '^(%w+):(.*)')
+  modules[module].ended(job, text, report)
+end
+
+-- While untold is a list, parents are not told of their jobs' ends. A claim
+-- needs that, since a parent may cancel the jobs that the claim has loaded.
+fresh(function() jobs.untold = false end)
+function jobs.tellParents()
+  local untold = jobs.untold
+  jobs.untold = false
+  for _, ended in ipairs(untold) do tellParent(ended[1], ended[2]) end
+end
+
 -- finish ends a job that is placed nowhere.
 function jobs.finish(job, state, report)
   report = report or state
@@ -115,8 +129,6 @@ function jobs.finish(job, state, report)
   jobs.save(job, state)
   reports.add(job.id, report)
   reports.announce(job.id, report)
-  if job.parent ~= '-' then
-    local module, text = match(job.parent, '^(%w+):(.*)')
-    modules[module].ended(job, text, report)
-  end
+  if job.parent == '-' then return end
+  if jobs.untold then table.insert(jobs.untold, {job, report}) else tellParent(job, report) end
 end

@@ -108,28 +108,41 @@ func (c *Client) Trigger(ctx context.Context, name string) (Tick, error) {
 // they have run before, and returns their number. They go in order, one at a time
 // unless overlap is allowed. If more than 1,000 would be waiting, it runs none.
 func (c *Client) Backfill(ctx context.Context, name string, from, to time.Time) (int, error) {
-	if to.Before(from) || from.Before(time.Unix(1, 0)) {
-		return 0, about(name, errors.New("a backfill needs a start after 1970 and an end that is not before it"))
-	}
-	v, err := c.read(ctx, name, briefly)
+	v, ticks, err := c.past(ctx, name, from, to)
 	if err != nil {
 		return 0, err
 	}
+	if _, err := c.do(ctx, "ticks.backfill", name, v.encodeTicks(v.home, ByBackfill, ticks...)); err != nil {
+		return 0, err
+	}
+	return len(ticks), nil
+}
+
+// PastTicks returns the ticks that [Client.Backfill] would run.
+func (c *Client) PastTicks(ctx context.Context, name string, from, to time.Time) ([]time.Time, error) {
+	_, ticks, err := c.past(ctx, name, from, to)
+	return ticks, err
+}
+
+func (c *Client) past(ctx context.Context, name string, from, to time.Time) (v view, _ []time.Time, err error) {
+	if to.Before(from) || from.Before(time.Unix(1, 0)) {
+		return v, nil, about(name, errors.New("a backfill needs a start after 1970 and an end that is not before it"))
+	}
+	if v, err = c.read(ctx, name, briefly); err != nil {
+		return v, nil, err
+	}
 	times, err := cronexpr.Parse(v.expr, v.zone)
 	if err != nil {
-		return 0, about(name, err)
+		return v, nil, about(name, err)
 	}
 	if to.After(v.now) {
 		to = v.now
 	}
 	ticks, total := times.Between(from.Add(-1), to, maxWaiting)
 	if total > maxWaiting {
-		return 0, about(name, fmt.Errorf("%d ticks are more than the limit of 1,000 in a backfill", total))
+		return v, nil, about(name, fmt.Errorf("%d ticks are more than the limit of 1,000 in a backfill", total))
 	}
-	if _, err := c.do(ctx, "ticks.backfill", name, v.encodeTicks(v.home, ByBackfill, ticks...)); err != nil {
-		return 0, err
-	}
-	return total, nil
+	return v, ticks, nil
 }
 
 // do runs an operation on a schedule.

@@ -3,8 +3,11 @@ package cron_test
 import (
 	"errors"
 	"fmt"
+	"sync"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/lockstep-scheduler/lockstep/internal/testenv"
 	"github.com/lockstep-scheduler/lockstep/jobs"
@@ -81,22 +84,34 @@ func TestLostRepliesChangeNothing(t *testing.T) {
 
 func TestTickHandedToANodeThatStallsIsFiredOnceByAnother(t *testing.T) {
 	t.Parallel()
-	server, runs := testenv.SharedRedis(t), new(runs)
-	proxy, config := testenv.NewProxy(t, server.Addr), locking.Config{Namespace: testenv.Namespace(t)}
-	slow, n := newNode(t, proxy.Client(t), config, nil), newNode(t, server.Client(t), config, nil)
-	n.work(t, runs, nil)
-	testenv.Check(t, n.Set(t.Context(), cron.Schedule{Expr: "* * * * * *", Job: cron.Job(report, ""), Overlap: cron.OverlapAllow}))
+	w := newWorld(t)
+	w.work(t, w.runs, nil)
+	w.set(cron.Schedule{Overlap: cron.OverlapAllow})
+	testenv.Check(t, w.clock.Advance(time.Hour))
+	stalled, resumed := make(chan struct{}), make(chan struct{})
+	stall, resume := sync.OnceFunc(func() { close(stalled) }), sync.OnceFunc(func() { close(resumed) })
+	defer resume()
+	rdb := w.clock.Client(t)
+	rdb.AddHook(spy(func(cmd redis.Cmder) {
+		for _, arg := range cmd.Args() {
+			if text, ok := arg.(*string); ok && *text == "agenda.advance" {
+				stall()
+				<-resumed
+			}
+		}
+	}))
+	slow := newNode(t, rdb, w.config, nil)
 	slow.declare(t)
-	runs.await(t, 1)
-	// Its answers come long after the ticks that they are about have been handed out again.
-	proxy.Delay(700*time.Millisecond, 0)
-	stalled := proxy.DelayReply(",schedule,", 0)
 	testenv.Receive(t, stalled)
-	stop := start(t, n.scheduler.Run)
-	runs.await(t, len(runs.list())+2)
-	stop()
-	proxy.Heal()
-	n.settle(t, "report", time.Second, runs)
+	w.pass(0)
+	resume()
+	// The slow node declares this only after it has had the answer to its tick.
+	testenv.Check(t, slow.scheduler.Declare(cron.Schedule{Name: "{report}", Expr: "@yearly", Job: cron.Job(report, "")}))
+	w.await(t, "{report}", "the slow node to go on", exists)
+	if history := w.history(t, "report"); len(history) != 1 {
+		t.Fatalf("the history is %+v", history)
+	}
+	w.expectRuns(1)
 }
 
 func TestDeclarationsComeBackAfterRedisHasLostThem(t *testing.T) {

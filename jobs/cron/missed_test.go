@@ -69,18 +69,18 @@ func TestTwoWeeksOfSecondsAreCountedAndTheNextTickIsOnTime(t *testing.T) {
 	}
 }
 
-// A counter counts a client's commands.
-type counter struct{ atomic.Int64 }
+// A spy sees a client's commands before they are sent.
+type spy func(redis.Cmder)
 
-func (*counter) DialHook(next redis.DialHook) redis.DialHook { return next }
+func (spy) DialHook(next redis.DialHook) redis.DialHook { return next }
 
-func (*counter) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+func (spy) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
 	return next
 }
 
-func (c *counter) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+func (s spy) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, cmd redis.Cmder) error {
-		c.Add(1)
+		s(cmd)
 		return next(ctx, cmd)
 	}
 }
@@ -89,8 +89,8 @@ func TestClockThatJumpsAnHourAndBackRepeatsNoTick(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.work(t, w.runs, nil)
-	rdb, commands := w.clock.Client(t), new(counter)
-	rdb.AddHook(commands)
+	rdb, commands := w.clock.Client(t), new(atomic.Int64)
+	rdb.AddHook(spy(func(redis.Cmder) { commands.Add(1) }))
 	w.config.Watchdog = 0 // the jump ends the scheduler's lease too
 	n := newNode(t, rdb, w.config, nil)
 	n.declare(t, every("*/20 * * * *"))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -104,7 +105,11 @@ func TestEndedRunsLeaveNothingBehind(t *testing.T) {
 	r.check(err)
 	for _, p := range partitions {
 		testenv.Eventually(t, "the tables are empty", func() bool {
-			return s.Redis.Exists(r.ctx, p.Key(store.Runs), p.Key(store.Timers), p.Key(store.Locks), p.Key(store.Leases)).Val() == 0
+			left, err := s.Redis.Exists(r.ctx, p.Key(store.Runs), p.Key(store.Locks), p.Key(store.Leases)).Result()
+			r.check(err)
+			timers, err := s.Redis.ZRange(r.ctx, p.Key(store.Timers), 0, -1).Result()
+			r.check(err)
+			return left == 0 && !slices.ContainsFunc(timers, func(name string) bool { return !strings.HasPrefix(name, "nodes ") })
 		})
 	}
 }

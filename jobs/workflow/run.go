@@ -15,7 +15,7 @@ const (
 	Waiting   State = "waiting" // for its time, its keys or a worker
 	Running   State = "running"
 	Undoing   State = "undoing"
-	Stuck     State = "stuck" // an undo has failed; it stays until retried or deleted
+	Stuck     State = "stuck" // it has something left to undo, and stays until retried or deleted
 	Succeeded State = "succeeded"
 	Rejected  State = "rejected"
 	TimedOut  State = "timed_out" // the run, or a wait for a signal

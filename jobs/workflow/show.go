@@ -37,8 +37,7 @@ func (c *Client) Show(ctx context.Context, id jobs.ID) (Run, error) {
 
 // fill reads the steps of a run that has begun.
 func (h *header) fill(ctx context.Context, run *Run) error {
-	names := []string{"%graph " + h.graph, store.Escape(string(run.ID)) + " !"}
-	rows, err := read(ctx, h.home, len(names), func(i int) string { return names[i] })
+	rows, err := read(ctx, h.home, 1, func(int) string { return "%graph " + h.graph })
 	if err != nil {
 		return err
 	}
@@ -46,7 +45,7 @@ func (h *header) fill(ctx context.Context, run *Run) error {
 		return ErrNotFound
 	}
 	steps, patterns := decodeGraph(rows[0])
-	signals := strings.Fields(rows[1])
+	signals := strings.Fields(h.signals)
 	if rows, err = h.rows(ctx, 1, len(steps)); err != nil {
 		return err
 	}

@@ -18,13 +18,14 @@ type header struct {
 	phase, cause, key, graph string
 	round, total, left       int
 	began                    time.Time
+	signals                  string
 }
 
-func parseHeader(home *store.Partition, text string) header {
+func parseHeader(home *store.Partition, text, signals string) header {
 	f := store.Fields{Rest: text}
 	return header{
 		home: home, phase: f.Next(), cause: f.Next(), key: f.Next(), graph: f.Next(),
-		round: int(f.Int()), total: int(f.Int()), left: int(f.Int()), began: f.Time(),
+		round: int(f.Int()), total: int(f.Int()), left: int(f.Int()), began: f.Time(), signals: signals,
 	}
 }
 
@@ -32,7 +33,7 @@ func parseHeader(home *store.Partition, text string) header {
 func (h *header) state(job jobs.State) State {
 	undoing := h.phase == "stopping" || h.phase == "undoing" || h.phase == "stuck"
 	switch {
-	case job == jobs.Dead && (undoing || h.phase == "running"):
+	case job == jobs.Dead && (undoing || h.phase == "running" || h.phase == "" && h.signals != ""):
 		return Stuck
 	case job == jobs.Dead:
 		return Failed
@@ -74,13 +75,15 @@ func (c *Client) summarize(ctx context.Context, own ...jobs.Summary) ([]Summary,
 		byHome[home] = append(byHome[home], i)
 	}
 	for home, places := range byHome {
-		rows, err := read(ctx, home, len(places), func(n int) string { return store.Escape(string(own[places[n]].ID)) })
+		rows, err := read(ctx, home, 2*len(places), func(n int) string {
+			return store.Escape(string(own[places[n/2]].ID)) + [...]string{"", " !"}[n%2]
+		})
 		if err != nil {
 			return nil, nil, err
 		}
 		var undoing []int
 		for n, i := range places {
-			headers[i] = parseHeader(home, rows[n])
+			headers[i] = parseHeader(home, rows[2*n], rows[2*n+1])
 			if runs[i] = headers[i].summary(own[i]); runs[i].State == Undoing {
 				undoing = append(undoing, i)
 			}

@@ -115,8 +115,9 @@ func TestASuccessorWaitsForATransactionThatRedisForgot(t *testing.T) {
 	})
 }
 
+// InnoDB may keep the row lock of an undone savepoint, so only PostgreSQL lets the successor in.
 func TestAKeyTakenInsideAnUndoneSavepointStaysFenced(t *testing.T) {
-	on(t, servers, func(e *env) {
+	on(t, []string{"postgres", "pgx"}, func(e *env) {
 		e.redis = testenv.NewRedis(e)
 		n := e.newNode(setup{locks: locking.Config{Watchdog: time.Hour}})
 		e.is(n.db.Run(e.ctx, func(ctx context.Context, tx *testTx) error {
@@ -124,9 +125,6 @@ func TestAKeyTakenInsideAnUndoneSavepointStaysFenced(t *testing.T) {
 			e.check(n.locker.Do(ctx, locking.Exclusive("a"), nothing))
 			e.check(tx.SQL.do(ctx, "ROLLBACK TO SAVEPOINT own"))
 			e.check(e.redis.Do("FLUSHALL").Err())
-			if e.backend == "mysql" {
-				return txsync.ErrFenced // InnoDB may keep the row lock, which keeps the successor out by itself
-			}
 			e.check(n.locked(e.ctx, "a", noting(2)))
 			return tx.SQL.note(ctx, 1)
 		}), txsync.ErrFenced)

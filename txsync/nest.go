@@ -19,7 +19,7 @@ func (t *transaction) nest(ctx context.Context, o options, work func(context.Con
 	err = errAbandoned // stands if work does not return
 	defer func() {
 		var undone []callback
-		undone, err = t.restore(ctx, p, err)
+		undone, err = t.restore(p, err)
 		call(context.WithoutCancel(ctx), undone, false)
 	}()
 	return work(ctx, t)
@@ -52,7 +52,7 @@ func (t *transaction) save(ctx context.Context, savepoint bool) (point, error) {
 }
 
 // restore ends a nested Run whose work returned err. It returns the callbacks of what it has undone.
-func (t *transaction) restore(ctx context.Context, p point, err error) (undone []callback, _ error) {
+func (t *transaction) restore(p point, err error) (undone []callback, _ error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.ended {
@@ -70,7 +70,7 @@ func (t *transaction) restore(ctx context.Context, p point, err error) (undone [
 	t.failed = p.failed
 	t.savepoints--
 	// The nested Run's own context may be what has ended.
-	ctx = t.retainer.Context()
+	ctx := t.retainer.Context()
 	var broken error
 	if err != nil {
 		broken = t.Do(ctx, plain("ROLLBACK TO "+p.savepoint)...) // alone: an aborted transaction prepares nothing else

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -61,7 +62,7 @@ func TestPlainTransactionsLoseUpdatesWhenTheKeyIsFreedBeforeTheCommit(t *testing
 					var n int
 					err := tx.QueryRowContext(ctx, "SELECT quantity FROM stock WHERE sku = 1").Scan(&n)
 					read <- struct{}{}
-					_, failed := tx.ExecContext(ctx, "UPDATE stock SET quantity = "+string(rune('1'+n))+" WHERE sku = 1")
+					_, failed := tx.ExecContext(ctx, fmt.Sprintf("UPDATE stock SET quantity = %d WHERE sku = 1", n+1))
 					return errors.Join(err, failed)
 				})
 			}

@@ -33,6 +33,7 @@ type Partition struct {
 	inFlight  [mostInFlight]*batch // by sender
 	senders   int
 	roundTrip time.Duration // the shortest of late
+	spare     []string      // room for a batch's arguments
 	closed    bool
 }
 
@@ -84,7 +85,8 @@ func (p *Partition) openBatch() {
 	for len(p.queue) > 0 && p.queue[0].ended.Load() {
 		p.queue = p.queue[1:]
 	}
-	b := &batch{done: make(chan struct{}), expires: time.Now().Add(Patience)}
+	b := &batch{args: p.spare, done: make(chan struct{}), expires: time.Now().Add(Patience)}
+	p.spare = nil
 	p.queue = append(p.queue, b)
 	if p.closed {
 		b.end(nil, ErrClosed)

@@ -36,7 +36,7 @@ func (p *Partition) send(ctx context.Context, slot int) {
 				return
 			}
 			if p.crowded.Load() {
-				runtime.Gosched() // callers that woke together then share a batch
+				p.gather()
 			}
 			continue
 		}
@@ -45,9 +45,30 @@ func (p *Partition) send(ctx context.Context, slot int) {
 		b.timer.Stop()
 		sequence++
 		p.crowded.Store(b.ops > 1)
+		clear(b.args)
 		p.mu.Lock()
+		p.spare, b.args = b.args[:0], nil
 		p.roundTrip = min(time.Since(began), p.roundTrip+p.roundTrip/16+10*time.Microsecond)
 		p.mu.Unlock()
+	}
+}
+
+// gather lets callers that woke together join the next batch. It yields for as
+// long as they keep coming, but for no more than a small part of a round trip.
+func (p *Partition) gather() {
+	began, ops := time.Now(), 0
+	for grew := began; ; {
+		runtime.Gosched()
+		now := time.Now()
+		p.mu.Lock()
+		roundTrip, open := min(p.roundTrip, 2*time.Millisecond), len(p.queue) == 1
+		if open && p.queue[0].ops > ops {
+			grew, ops = now, p.queue[0].ops
+		}
+		p.mu.Unlock()
+		if !open || roundTrip < 4*roundTripStep || now.Sub(grew) > roundTrip/100 || now.Sub(began) > roundTrip/10 {
+			return
+		}
 	}
 }
 

@@ -120,8 +120,9 @@ local function parse(text)
   if request then return request end
   local colon = not find(text, ' ', 1, true) and find(text, ':', 1, true)
   if colon then
-    request = {sub(text, 1, colon - 1), sub(text, colon + 1)}
-    wantLock(request[2])
+    local key = sub(text, colon + 1)
+    request = {sub(text, 1, colon - 1), key}
+    wantLock(key)
   else
     request = {pass = match(text, '^%^(%S*)')}
     for m, k in gmatch(text, '([%w/]+):(%S+)') do

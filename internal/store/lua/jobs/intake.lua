@@ -33,9 +33,10 @@ end
 
 -- add makes a job, due at a time or now, to start within some ms of that or
 -- whenever. For a duplicate it makes none, and returns the first one's ID.
+local lastSpec, lane, rank, unique -- jobs without keys mostly have the spec of the one before
 function intake.add(id, spec, body, due, within)
   if envelopes[id] then return id end
-  local lane, rank, unique = match(spec, '^([^ ]+) ([^ ]+) [^ ]+ ([^ ]+)')
+  if spec ~= lastSpec then lastSpec, lane, rank, unique = spec, match(spec, '^([^ ]+) ([^ ]+) [^ ]+ ([^ ]+)') end
   local first = unique ~= '-' and intake.take(id, unique)
   if first then return first end
   if #body > INLINE then

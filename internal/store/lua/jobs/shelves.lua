@@ -18,8 +18,9 @@ end
 flushes[#flushes + 1] = seal
 
 -- put adds a job at the end of a shelf, or at the time due, and returns its ticket.
+local lastShelf, lastTag, name
 function shelves.put(shelf, tag, id, due)
-  local name = shelf .. tag
+  if shelf ~= lastShelf or tag ~= lastTag then lastShelf, lastTag, name = shelf, tag, shelf .. tag end
   local byDue = open[name]
   if not byDue then
     byDue = {}

@@ -102,18 +102,22 @@ function holders.renew(id, request, lease, depth, exact)
   return token
 end
 
--- release frees a hold's keys, now or in keep ms, and tells whether it was live.
+-- release frees a hold's keys, now or in keep ms, and tells whether it had any.
 function holders.release(id, request, keep)
-  local held = false
+  local start, had = '\n' .. id .. ' ', false
   for i = 2, #request, 2 do
     local key = request[i]
     local row = locks[key]
-    local from, to, mode, _, deadline = locate(row, id)
+    local from = row and find(row, start, 1, true)
     if from then
-      held = deadline > now
-      row = (held and keep ~= '0') and holders.amend(id, key, after(keep), 'kept') or splice(key, row, from, to, '')
-      if row ~= '' and find(row, '\n+', 1, true) then turns.stir(key, mode ~= 's') end
+      had = true
+      if keep ~= '0' and select(5, locate(row, id)) > now then
+        row = holders.amend(id, key, after(keep), 'kept')
+      else
+        row = splice(key, row, from, (find(row, '\n', from + 1, true) or #row + 1) - 1, '')
+      end
+      if row ~= '' and find(row, '\n+', 1, true) then turns.stir(key, request[i - 1] ~= 's') end
     end
   end
-  return held
+  return had
 end

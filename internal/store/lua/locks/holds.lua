@@ -1,5 +1,7 @@
 -- The operations of direct callers. A caller's waiter and hold have one ID.
 
+local obstacle, grant, release = rules.obstacle, holders.grant, holders.release
+
 local function want(_, request) parse(request) end
 
 local function wait(id, request, ticket, role, lease, label)
@@ -29,14 +31,14 @@ function holds.acquire.run(id, text, ticket, terms)
         for i = 2, #request, 2 do turns.stir(request[i], request[i - 1] ~= 's') end -- the lease may now end sooner
         return token
       end
-      holders.release(id, request, '0') -- what is left of a hand-over that came to nothing
+      release(id, request, '0') -- what is left of a hand-over that came to nothing
     end
   end
-  local key, till = rules.obstacle(request, ticket, '-')
+  local key, till = obstacle(request, ticket, '-')
   if not key then
     if waiter then lines.leave(waiter) end
     local token = stamp()
-    holders.grant(id, request, token, after(lease), label)
+    grant(id, request, token, after(lease), label)
     return token
   end
   if ticket == '' then ticket = stamp() end
@@ -53,7 +55,7 @@ end
 holds.yield = {width = 5, want = want}
 function holds.yield.run(id, text, ticket, patience, label)
   if not lines.waiter(id) then wait(id, text, ticket, 'part', patience, label) end
-  holders.release(id, parse(text), '0')
+  release(id, parse(text), '0')
 end
 
 -- renew replies 'ok' or 'lost'.
@@ -62,10 +64,10 @@ function holds.renew.run(id, text, lease, depth)
   return holders.renew(id, parse(text), lease, depth) and 'ok' or 'lost'
 end
 
--- release ends a hold or a wait. It replies 'ok' if there was a live hold.
+-- release ends a hold or a wait. It replies 'ok' if there was a hold.
 holds.release = {width = 3, want = want}
 function holds.release.run(id, text, keep)
-  if holders.release(id, parse(text), keep) then return 'ok' end
+  if release(id, parse(text), keep) then return 'ok' end
   local waiter = lines.waiter(id)
   if waiter and waiter.lane == '-' then lines.leave(waiter) end
 end

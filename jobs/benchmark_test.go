@@ -58,10 +58,14 @@ func BenchmarkInspection(b *testing.B) {
 	run("Queues", func() error { _, err := r.Queues(ctx); return err })
 	run("Why", func() error { _, err := r.Why(ctx, last); return err })
 	run("DeadGroups", func() error { _, err := r.DeadGroups(ctx, jobs.Filter{}); return err })
-	b.Run("DeleteAll", func(b *testing.B) {
-		began := time.Now()
-		tally, err := r.DeleteAll(ctx, jobs.Filter{State: jobs.Dead}, jobs.Bulk{})
-		testenv.Check(b, err)
-		b.ReportMetric(float64(tally.Changed)/time.Since(began).Seconds(), "jobs/s")
+	b.Run("Delete10000", func(b *testing.B) {
+		for b.Loop() {
+			b.StopTimer()
+			r.addMany(plain("good"), 10_000, nil, jobs.InQueue("doomed"))
+			b.StartTimer()
+			if tally, err := r.DeleteAll(ctx, jobs.Filter{Queue: "doomed"}, jobs.Bulk{}); tally.Changed != 10_000 {
+				b.Fatal(tally, err)
+			}
+		}
 	})
 }

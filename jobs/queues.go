@@ -158,8 +158,8 @@ func (c *Client) survey(ctx context.Context, p *store.Partition) (s survey, err 
 		return s, err
 	}
 	fields := c.store.Redis.HScan(ctx, p.Key(store.Meta), 0, pausedPrefix+"*", 1000).Iterator()
-	for fields.Next(ctx) {
-		if name, ok := strings.CutPrefix(fields.Val(), pausedPrefix); ok {
+	for field := range fields.Vals(ctx) {
+		if name, ok := strings.CutPrefix(field, pausedPrefix); ok {
 			s.paused = append(s.paused, name)
 		}
 	}

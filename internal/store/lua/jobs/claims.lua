@@ -12,9 +12,11 @@ local node, slots, served, open, out
 -- only a worker that knows the kind can tell how long it may wait.
 local UNSEEN = 'unseen'
 
--- A job shares no batch if it has crashed, has a parent, or has keys elsewhere (+).
+-- A job shares no batch if it has crashed or has keys elsewhere (+). Nor does one with a
+-- parent, but for a workflow's step that asks for keys and is not nested (^) in its run's.
 local function solo(job)
-  return job.crashes ~= '0' or job.parent ~= '-' or sub(job.request, -2) == ' +'
+  return job.crashes ~= '0' or sub(job.request, -2) == ' +'
+    or job.parent ~= '-' and not (sub(job.parent, 1, 6) == 'steps:' and find(job.request, '^[^^]'))
 end
 
 local function start(job, request, term, batch)
@@ -49,7 +51,7 @@ local function try(job, waiter)
   local term, batch = served[lane], open[lane] and not solo(job) and open[lane]
   if slots == 0 and not batch then return false end
   budget = budget - (waiter and 2 or 1)
-  if job.expiry ~= '-' and sub(job.expiry, 1, 1) == 'e' and tonumber(sub(job.expiry, 2)) <= now then
+  if job.expiry ~= '-' and sub(job.expiry, 1, 1) == 'e' and tonumber(sub(job.expiry, 2)) <= now and not parking.exempt(job) then
     if waiter then lines.leave(waiter) end
     jobs.finish(job, 'expired')
   elseif not term then

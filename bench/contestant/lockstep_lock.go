@@ -13,13 +13,19 @@ import (
 // A Node is what one Lockstep process needs to join a cell.
 type Node struct {
 	RedisAddr string
+	// Cluster, in place of RedisAddr, has the addresses of a Redis Cluster.
+	Cluster []string
 	// Lease is the watchdog's, or 0 for the default.
 	Lease time.Duration
 }
 
 // Locker connects with default settings, but for the lease.
 func (n Node) Locker() (*locking.Locker, error) {
-	return locking.New(redis.NewClient(harness.RedisOptions(n.RedisAddr)), locking.Config{Namespace: "bench", Watchdog: n.Lease})
+	options, config := harness.RedisOptions(n.RedisAddr), locking.Config{Namespace: "bench", Watchdog: n.Lease}
+	if n.Cluster != nil {
+		return locking.New(redis.NewClusterClient(&redis.ClusterOptions{Addrs: n.Cluster, MaintNotificationsConfig: options.MaintNotificationsConfig}), config)
+	}
+	return locking.New(redis.NewClient(options), config)
 }
 
 // LockstepLock is fair and fenced, and its watchdog is on.

@@ -42,6 +42,9 @@ func (n Node) Queue(definition jobs.Definition[Job, jobs.None]) (*LockstepQueue,
 	return &LockstepQueue{jobs.NewClient(locker), definition}, nil
 }
 
+// Client is for jobs of other definitions.
+func (q *LockstepQueue) Client() *jobs.Client { return q.client }
+
 func (q *LockstepQueue) Enqueue(ctx context.Context, job Job) error {
 	_, err := q.definition.Enqueue(ctx, q.client, job)
 	return err

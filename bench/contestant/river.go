@@ -40,24 +40,29 @@ type riverQueue struct {
 
 // openRiver takes how often to look for jobs that no notification announces, or 0 for River's default.
 func openRiver(newGuard func(*harness.Cell) (guard, error), poll time.Duration) func(context.Context, *harness.Cell) (Queue, error) {
-	return func(ctx context.Context, c *harness.Cell) (_ Queue, err error) {
-		q := riverQueue{poll: poll}
-		if q.pool, err = pgxpool.New(ctx, c.PostgresURL+"&pool_max_conns=32"); err != nil {
-			return nil, err
+	return func(ctx context.Context, c *harness.Cell) (Queue, error) {
+		q, err := newRiverQueue(ctx, c, poll)
+		if err == nil {
+			q.guard, err = newGuard(c)
 		}
-		migrator, err := rivermigrate.New(riverpgxv5.New(q.pool), &rivermigrate.Config{Logger: errorsOnly})
-		if err != nil {
-			return nil, err
-		}
-		if _, err := migrator.Migrate(ctx, rivermigrate.DirectionUp, nil); err != nil {
-			return nil, err
-		}
-		if q.guard, err = newGuard(c); err != nil {
-			return nil, err
-		}
-		q.producer, err = q.newClient(river.Config{})
 		return q, err
 	}
+}
+
+func newRiverQueue(ctx context.Context, c *harness.Cell, poll time.Duration) (q riverQueue, err error) {
+	q.poll = poll
+	if q.pool, err = openPool(ctx, c); err != nil {
+		return q, err
+	}
+	migrator, err := rivermigrate.New(riverpgxv5.New(q.pool), &rivermigrate.Config{Logger: errorsOnly})
+	if err != nil {
+		return q, err
+	}
+	if _, err := migrator.Migrate(ctx, rivermigrate.DirectionUp, nil); err != nil {
+		return q, err
+	}
+	q.producer, err = q.newClient(river.Config{})
+	return q, err
 }
 
 var errorsOnly = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
@@ -74,8 +79,10 @@ func (q riverQueue) Enqueue(ctx context.Context, job Job) error {
 	return err
 }
 
-// Load also updates the planner's statistics, as autovacuum would in time.
-func (q riverQueue) Load(ctx context.Context, jobs []Job) error {
+func (q riverQueue) Load(ctx context.Context, jobs []Job) error { return riverLoad(ctx, q, jobs) }
+
+// riverLoad also updates the planner's statistics, as autovacuum would in time.
+func riverLoad[A river.JobArgs](ctx context.Context, q riverQueue, jobs []A) error {
 	rows := make([]river.InsertManyParams, len(jobs))
 	for i, job := range jobs {
 		rows[i].Args = job
@@ -88,10 +95,12 @@ func (q riverQueue) Load(ctx context.Context, jobs []Job) error {
 }
 
 func (q riverQueue) Work(ctx context.Context, slots int, handle func(Job)) error {
+	return riverWork(ctx, q, slots, func(ctx context.Context, job *river.Job[Job]) error { return q.guard(ctx, job.Args, handle) })
+}
+
+func riverWork[A river.JobArgs](ctx context.Context, q riverQueue, slots int, work func(context.Context, *river.Job[A]) error) error {
 	workers := river.NewWorkers()
-	river.AddWorker(workers, river.WorkFunc(func(ctx context.Context, job *river.Job[Job]) error {
-		return q.guard(ctx, job.Args, handle)
-	}))
+	river.AddWorker(workers, river.WorkFunc(work))
 	client, err := q.newClient(river.Config{Workers: workers, Queues: map[string]river.QueueConfig{river.QueueDefault: {MaxWorkers: slots}}})
 	if err != nil {
 		return err

@@ -62,8 +62,12 @@ func emptyJobs(count, keys int) func(context.Context, *harness.Cell, contestant.
 		if err != nil {
 			return nil, err
 		}
-		return harness.Sample{rate: float64(len(jobs)-1) / (slices.Max(finished) - slices.Min(finished)).Seconds()}, nil
+		return harness.Sample{rate: finishRate(finished)}, nil
 	}
+}
+
+func finishRate(finished []time.Duration) float64 {
+	return float64(len(finished)-1) / (slices.Max(finished) - slices.Min(finished)).Seconds()
 }
 
 func behindHotKey(ctx context.Context, c *harness.Cell, system contestant.System) (harness.Sample, error) {
@@ -110,9 +114,14 @@ func drain(ctx context.Context, c *harness.Cell, system contestant.System, jobs 
 
 // whileWorking runs a worker for as long as body takes.
 func whileWorking(ctx context.Context, queue contestant.Queue, slots int, handle func(contestant.Job), body func(context.Context) error) error {
+	return alongside(ctx, func(ctx context.Context) error { return queue.Work(ctx, slots, handle) }, body)
+}
+
+// alongside runs work, whose context ends when body has returned.
+func alongside(ctx context.Context, work, body func(context.Context) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	working, stop := context.WithCancel(ctx)
-	group.Go(func() error { return queue.Work(working, slots, handle) })
+	group.Go(func() error { return work(working) })
 	group.Go(func() error {
 		defer stop()
 		return body(ctx)

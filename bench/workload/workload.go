@@ -19,6 +19,7 @@ func All() []harness.Workload {
 		loneLock, parallelLocks, hotLock, manyHolds, quorumLocks,
 		enqueue, plainJobs, lockedJobs, hotKey, latency, crash,
 		manySchedules,
+		hotSKU, mixedOrders, workflowSteps, cluster,
 		queuedGrowth, delayedGrowth, parkedGrowth, idle,
 		delayed(parallelLocks), delayed(enqueue), delayedLockedJobs(),
 	}

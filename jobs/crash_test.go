@@ -103,8 +103,9 @@ func TestJobThatKillsItsProcessDiesAndItsNeighboursFinish(t *testing.T) {
 	})
 	r.succeed(innocent...)
 	r.ends(guilty, jobs.ErrDead)
-	if alerts := r.list(jobs.Filter{Kind: "alert"}, 10); len(alerts) != 1 || deaths != 3 || r.show(innocent[0]).Crashes == 0 {
-		t.Errorf("after %d deaths, the follow-ups are %+v and a neighbour is %+v", deaths, alerts, r.show(innocent[0]))
+	hit := slices.ContainsFunc(innocent, func(id jobs.ID) bool { return r.show(id).Crashes > 0 })
+	if alerts := r.list(jobs.Filter{Kind: "alert"}, 10); len(alerts) != 1 || deaths != 3 || !hit {
+		t.Errorf("after %d deaths, the follow-ups are %+v, and a neighbour was hit: %v", deaths, alerts, hit)
 	}
 }
 

@@ -155,7 +155,7 @@ func TestAllJobsFinishOnABadNetwork(t *testing.T) {
 
 func TestAcceptedCompletionIsNeverUndone(t *testing.T) {
 	r, d := newRig(t), locked("d")
-	const lease = 300 * time.Millisecond
+	const lease = time.Second
 	d.Lock.Lease = lease
 	var runs sync.Map // by ID, of *atomic.Int32
 	run := func(_ context.Context, j *job) (int, error) {

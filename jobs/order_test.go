@@ -252,10 +252,10 @@ func TestWaitersOfEveryKeyGoOnHoweverAJobEnds(t *testing.T) {
 func TestJobEnqueuedAsTheHolderFinishesStartsWithoutASweep(t *testing.T) {
 	r, s, d := newRig(t), newStage(), locked("d")
 	const rounds = 10_000
-	r.work(slots(16), s.run, d)
-	// Eight keys go side by side. A missed wake-up costs up to a second, until the next poll.
+	r.work(slots(64), s.run, d)
+	// Several keys go side by side. A missed wake-up costs up to a second, until the next poll.
 	began, slow := map[int]time.Time{}, 0
-	for n := range 8 {
+	for n := range 32 {
 		began[n] = time.Now()
 		r.add(d, on(n, fmt.Sprint(n)))
 	}
@@ -268,7 +268,7 @@ func TestJobEnqueuedAsTheHolderFinishesStartsWithoutASweep(t *testing.T) {
 		running.end <- nil
 		go func() { _, _ = d.Enqueue(t.Context(), r.Client, running.Args) }()
 	}
-	if slow > 40 { // a few stalls of the whole machine
+	if slow > 5*32 { // a few stalls of the whole machine
 		t.Errorf("%d of %d jobs waited for a poll", slow, rounds)
 	}
 }

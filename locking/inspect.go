@@ -72,7 +72,10 @@ func (l *Locker) ListKeys(ctx context.Context, query KeyQuery) (KeyPage, error) 
 		}
 		rows, next := scan.Val()
 		for row := range slices.Chunk(rows, 2) {
-			if key := store.Unescape(row[0]); strings.HasPrefix(key, query.Prefix) {
+			if key := store.Unescape(row[0]); strings.HasPrefix(key, query.Prefix) && !strings.Contains(row[0], " ") {
+				if err := addAnnexes(ctx, p, row[0], &row[1]); err != nil {
+					return KeyPage{}, fmt.Errorf("list keys: %w", err)
+				}
 				if state, _ := parseRow(key, row[1], now, listedHolders); state.inUse() {
 					page.Keys = append(page.Keys, state)
 				}
@@ -138,6 +141,7 @@ func crowds(ctx context.Context, p *store.Partition, least, limit int) (states [
 	}
 	rows, now, err := readRows(ctx, p, store.Locks, keys...)
 	for i, row := range rows {
+		err = cmp.Or(err, addAnnexes(ctx, p, keys[i], &row))
 		if state, _ := parseRow(store.Unescape(keys[i]), row, now, listedHolders); state.Waiting > 0 {
 			states = append(states, state)
 		}
@@ -158,6 +162,9 @@ func (l *Locker) Inspect(ctx context.Context, key string) (state KeyState, err e
 		return state, err
 	}
 	rows, now, err := readRows(ctx, p, store.Locks, store.Escape(key))
+	if err == nil {
+		err = addAnnexes(ctx, p, store.Escape(key), &rows[0])
+	}
 	if err != nil {
 		return state, err
 	}
@@ -202,6 +209,21 @@ func readWaiters(ctx context.Context, p *store.Partition, key string, lines []st
 		}
 	}
 	return waiters, err
+}
+
+// addAnnexes appends to a row the readers that entries.lua keeps apart from it.
+func addAnnexes(ctx context.Context, p *store.Partition, field string, row *string) error {
+	var annexes []string
+	for _, entry := range strings.Split(*row, "\n*")[1:] {
+		number, _, _ := strings.Cut(entry, " ")
+		annexes = append(annexes, field+" "+number)
+	}
+	if len(annexes) == 0 {
+		return nil
+	}
+	rows, _, err := readRows(ctx, p, store.Locks, annexes...)
+	*row += strings.Join(rows, "")
+	return err
 }
 
 // readRows returns some fields of a hash, "" for a missing one, and Redis's time.

@@ -98,7 +98,7 @@ func parseRow(key, row string, now time.Time, most int) (state KeyState, lines [
 			continue
 		}
 		mode, token, deadline, note := fields.Next(), fields.Int(), fields.Time(), fields.Next()
-		if !deadline.After(now) {
+		if !deadline.After(now) || strings.HasPrefix(id, "*") {
 			continue
 		}
 		number := int((&store.Fields{Rest: note}).Int())

@@ -229,9 +229,9 @@ func TestThousandsOfDeadWaitersCostOneLeaseInBoundedSteps(t *testing.T) {
 	}
 }
 
-func TestWriterWaitsForTheLastOfAThousandReaders(t *testing.T) {
+func TestWriterWaitsForTheLastOfThousandsOfReaders(t *testing.T) {
 	t.Parallel()
-	const readers = 1000
+	const readers = 3000
 	server := testenv.NewRedis(t)
 	p := openPartition(t, server.Client(t))
 	for _, op := range []func(string, int) store.Op{

@@ -2,24 +2,13 @@
 --   \n<hold> <mode> <token> <deadline> <note> <label>
 -- mode: x (exclusive), s (shared), a number of permits, or r<n>/<ms> (a rate).
 -- note: the re-entry depth, 'revoked', or 'kept' once released with time to go.
--- Shared entries come after all others. Entries that start with + belong to lines.lua.
+-- Shared entries come after all others. Entries that start with + belong to
+-- lines.lua, and those with * to entries.lua.
 
 local RATE = 114 -- 'r'
 local byte = string.byte
 
--- locate returns where a hold's entry starts and ends, and its fields.
-local function locate(row, id)
-  local from, to = find(row or '', '\n' .. id .. ' ', 1, true)
-  if not from then return end
-  local _, last, mode, token, deadline, note, label = find(row, '^([^ ]+) ([^ ]+) ([^ ]+) ([^ ]+) ([^\n]+)', to + 1)
-  return from, last, mode, token, tonumber(deadline), note, label
-end
-
-local function splice(key, row, from, to, entry)
-  row = (from == 1 and to == #row) and entry or sub(row, 1, from - 1) .. entry .. sub(row, to + 1)
-  setLock(key, row ~= '' and row)
-  return row
-end
+local locate, splice, home = entries.locate, entries.splice, entries.home
 
 -- live returns row without the holds that have lapsed.
 function holders.live(row)
@@ -55,7 +44,7 @@ end
 local function spend(key, row, mode, token)
   local period = tonumber(match(mode, '%d+$'))
   local id = format('@%d', now - now % math.ceil(period / 50))
-  local from, to, _, _, _, used = locate(row, id)
+  local from, to, _, _, _, used = locate(row or '', id, find(row or '', '\n' .. id .. ' ', 1, true))
   local entry = format('\n%s %s %s %s %d -', id, mode, token, after(period), (tonumber(used or '') or 0) + 1)
   if from then splice(key, row, from, to, entry) else setLock(key, entry .. holders.live(row or '')) end
 end
@@ -70,19 +59,20 @@ function holders.grant(id, request, token, deadline, label)
       spend(key, row, mode, token)
     elseif not row then
       setLock(key, entry)
-    elseif not find(row, '\n' .. id .. ' ', 1, true) then
-      setLock(key, mode == 's' and row .. entry or entry .. holders.live(row))
+    elseif not home(key, '\n' .. id .. ' ') then
+      if mode == 's' then entries.share(key, '\n' .. id .. ' ', entry, deadline) else setLock(key, entry .. holders.live(row)) end
     end
   end
 end
 
 -- amend gives a hold's entry on one key a new deadline or note.
 function holders.amend(id, key, deadline, note)
-  local row = locks[key]
-  local from, to, mode, token, old, was, label = locate(row, id)
-  if not from then return end
-  local entry = '\n' .. id .. ' ' .. mode .. ' ' .. token .. ' ' .. (deadline or format('%d', old))
-  return splice(key, row, from, to, entry .. ' ' .. (note or was) .. ' ' .. label)
+  local field, row, at = home(key, '\n' .. id .. ' ')
+  if not field then return end
+  local from, to, mode, token, old, was, label = locate(row, id, at)
+  splice(field, row, from, to,
+    '\n' .. id .. ' ' .. mode .. ' ' .. token .. ' ' .. (deadline or old) .. ' ' .. (note or was) .. ' ' .. label)
+  if field ~= key then entries.summarize(key, field) end
 end
 
 -- renew extends a hold on all its keys or none, and returns its token ('' if it
@@ -92,9 +82,11 @@ function holders.renew(id, request, lease, depth, exact)
   local token, latest = '', 0
   for i = 1, #request, 2 do
     if byte(request[i]) ~= RATE then
-      local from, _, _, found, deadline, note = locate(locks[request[i + 1]], id)
-      if not from or deadline <= now or not tonumber(note) then return end
-      token, latest = found, deadline
+      local field, row, at = home(request[i + 1], '\n' .. id .. ' ')
+      if not field then return end
+      local _, _, _, found, deadline, note = locate(row, id, at)
+      token, latest = found, tonumber(deadline)
+      if latest <= now or not tonumber(note) then return end
     end
   end
   local deadline = (exact or latest < now + lease) and after(lease) or nil
@@ -102,22 +94,23 @@ function holders.renew(id, request, lease, depth, exact)
   return token
 end
 
--- release frees a hold's keys, now or in keep ms, and tells whether it had any.
+-- release frees a hold's keys, now or in keep ms, and tells whether it was live.
 function holders.release(id, request, keep)
-  local start, had = '\n' .. id .. ' ', false
+  local start, held = '\n' .. id .. ' ', false
   for i = 2, #request, 2 do
     local key = request[i]
-    local row = locks[key]
-    local from = row and find(row, start, 1, true)
-    if from then
-      had = true
-      if keep ~= '0' and select(5, locate(row, id)) > now then
-        row = holders.amend(id, key, after(keep), 'kept')
+    local field, row, at = home(key, start)
+    if field then
+      held = tonumber(match(row, '^[^ ]+ [^ ]+ ([^ ]+)', at + #start)) > now
+      if held and keep ~= '0' then
+        holders.amend(id, key, after(keep), 'kept')
       else
-        row = splice(key, row, from, (find(row, '\n', from + 1, true) or #row + 1) - 1, '')
+        splice(field, row, at, (find(row, '\n', at + 1, true) or #row + 1) - 1, '')
+        if field ~= key then entries.summarize(key, field) end
       end
-      if row ~= '' and find(row, '\n+', 1, true) then turns.stir(key, request[i - 1] ~= 's') end
+      row = locks[key]
+      if row and find(row, '\n+', 1, true) then turns.stir(key, request[i - 1] ~= 's') end
     end
   end
-  return had
+  return held
 end

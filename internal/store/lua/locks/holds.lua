@@ -64,7 +64,7 @@ function holds.renew.run(id, text, lease, depth)
   return holders.renew(id, parse(text), lease, depth) and 'ok' or 'lost'
 end
 
--- release ends a hold or a wait. It replies 'ok' if there was a hold.
+-- release ends a hold or a wait. It replies 'ok' if there was a live hold.
 holds.release = {width = 3, want = want}
 function holds.release.run(id, text, keep)
   if release(id, parse(text), keep) then return 'ok' end

@@ -51,7 +51,7 @@ end
 upkeep.revoke = {width = 2}
 function upkeep.revoke.run(key, only)
   local count = 0
-  for id, note in gmatch(holders.live(locks[key] or ''), '\n([^+@]%S*) %S+ %d+ %d+ (%S+)') do
+  for id, note in gmatch(holders.live(entries.all(key)), '\n([^+@*]%S*) %S+ %d+ %d+ (%S+)') do
     if only == '' or only == id then
       count = count + 1
       if note == 'kept' then holders.release(id, {'x', key}, '0') else holders.amend(id, key, nil, 'revoked') end

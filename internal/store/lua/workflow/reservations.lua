@@ -24,7 +24,7 @@ function reservations.stands(run)
   local deadline, _, text = terms(run)
   local request = parse(text)
   for i = 2, #request, 2 do
-    if not find(locks[request[i]] or '', '\n' .. run.hold .. ' ', 1, true) then return false end
+    if not entries.home(request[i], '\n' .. run.hold .. ' ') then return false end
   end
   return tonumber(deadline) > now
 end

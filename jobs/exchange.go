@@ -85,7 +85,9 @@ func (d *dispatcher) propose(f *feed, now time.Time) *exchange {
 func (f *feed) sendable() (n int) {
 	for ops, bytes := 0, 0; n < len(f.reports) && ops < maxReports && bytes < maxReportBytes; n++ {
 		for _, op := range f.reports[n].ops {
-			ops++
+			if ops++; op[0] == "lists.split" {
+				ops += strings.Count(op[len(op)-1], "\n") / 4 // it writes a row for each item
+			}
 			for _, arg := range op {
 				bytes += len(arg)
 			}

@@ -7,6 +7,9 @@ function parking.limit(id, how, time)
   return how .. format('%d', time)
 end
 
+-- exempt tells whether a job waits past its limit: a run that may have something to undo does.
+function parking.exempt(job) return jobs.isRun(job.lane) and phases.owes(job.id) end
+
 -- spare lifts the limit.
 function parking.spare(job)
   timers.clear('parking ' .. job.id)
@@ -15,7 +18,7 @@ end
 
 function parking.ring(id)
   local job = jobs.load(id)
-  if not job or job.expiry == '-' or job.state == 'running' then return end
+  if not job or job.expiry == '-' or job.state == 'running' or parking.exempt(job) then return end
   jobs.unplace(job)
   jobs.finish(job, sub(job.expiry, 1, 1) == 'e' and 'expired' or 'skipped')
 end
@@ -33,7 +36,7 @@ end
 -- park has a job that is placed nowhere wait for its keys: for ever (-), not at
 -- all if they are busy (0), or for some ms.
 function parking.park(job, wait, busy, asleep)
-  if wait ~= '-' and jobs.isRun(job.lane) and phases.owes(job.id) then wait = '-' end
+  if wait ~= '-' and parking.exempt(job) then wait = '-' end
   if busy and wait == '0' then return jobs.finish(job, 'skipped') end
   local time = tonumber(sub(job.expiry, 2))
   if busy and wait ~= '-' and now + wait < (time or math.huge) then

@@ -1,6 +1,6 @@
 -- Moves a run on, a bounded piece at a time. Its agenda lists what is owed:
 --   <step>.<position>.<clock>  to tell the steps that follow it, from a position in its next
---   <step>+<item>              to start a list's items, from one on
+--   <step>+<item>              to start a list's items, from one on; with 0, to gather them
 -- Its stop is the step from which jobs are still to be stopped, after i (interrupt
 -- those that run) or w (wait for them). What a script leaves, a timer takes up.
 
@@ -26,7 +26,7 @@ local function advance(run)
   end
   local done = 0
   while run.agenda[1] do
-    if allowance <= 0 and (done >= FREE or allowance < -300) then return drive.defer(run) end
+    if allowance <= 0 and (done >= FREE or allowance < -150) then return drive.defer(run) end
     allowance, done = allowance - 1, done + 1
     perform(run, table.remove(run.agenda))
   end

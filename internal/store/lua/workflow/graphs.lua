@@ -10,8 +10,11 @@
 -- steps, and its job runs the workflow's functions. '<step>.' is the pattern of a
 -- list's items, and '\n!<signal> <step>' says who waits for a signal.
 
-local rows, set, parsed = runs.rows, runs.set, nil
-fresh(function() parsed = {} end)
+local rows, set = runs.rows, runs.set
+
+-- A digest stands for one text, so what has been parsed may outlast a call.
+local MOST_PARSED = 5000
+local parsed, count = {}, 0
 
 -- use counts a run in or out.
 function graphs.use(digest, change, text)
@@ -27,17 +30,19 @@ local function line(run, start)
 end
 
 function graphs.node(run, index)
-  local name = run.graph .. index
-  if not parsed[name] then
-    local text, from = line(run, index)
-    local kind, needs, inputs, followers, job, undo, undone, ms, word, feeds, title =
-      match(text, '^(%S+) (%d+) (%S+) (%S+) (%S+) (%S+) (%S+) (%d+) (%S+) (%S+) (%S+)', from)
-    parsed[name] = {
-      kind = kind, needs = tonumber(needs), inputs = inputs, next = followers, job = job, undo = undo,
-      undone = undone, ms = tonumber(ms), word = word, feeds = feeds, name = title,
-    }
-  end
-  return parsed[name]
+  local node = parsed[run.graph] and parsed[run.graph][index]
+  if node then return node end
+  local text, from = line(run, index)
+  local kind, needs, inputs, followers, job, undo, undone, ms, word, feeds, name =
+    match(text, '^(%S+) (%d+) (%S+) (%S+) (%S+) (%S+) (%S+) (%d+) (%S+) (%S+) (%S+)', from)
+  node = {
+    kind = kind, needs = tonumber(needs), inputs = inputs, next = followers, job = job, undo = undo,
+    undone = undone, ms = tonumber(ms), word = word, feeds = feeds, name = name,
+  }
+  if count > MOST_PARSED then parsed, count = {}, 0 end
+  parsed[run.graph], count = parsed[run.graph] or {}, count + 1 + (#inputs + #followers) / 100
+  parsed[run.graph][index] = node
+  return node
 end
 
 -- waiter returns the step that waits for a signal, or nil.

@@ -54,7 +54,9 @@ end
 
 function lists.start(run, task)
   local index, at = match(task, '^(%d+)%+(%d+)')
-  local first, count = bounds(steps.load(run, index))
+  local step = steps.load(run, index)
+  if at == '0' then return complete(run, step) end
+  local first, count = bounds(step)
   if at + 1 < first + count then table.insert(run.agenda, format('%s+%d', index, at + 1)) end
   local item = steps.load(run, at)
   item.round = run.round
@@ -66,7 +68,9 @@ function lists.collect(run, item)
   local step = steps.load(run, item.of)
   local _, count = bounds(step)
   step.got, step.newest = step.got + 1, math.max(step.newest, item.clock)
-  if step.got < count then steps.save(run, step) else complete(run, step) end
+  steps.save(run, step)
+  if step.got < count then return end
+  if run.phase == 'running' then table.insert(run.agenda, step.index .. '+0') else complete(run, step) end
 end
 
 -- split takes the place of attempts.finish for the job that has split a list.

@@ -13,10 +13,19 @@
 
 local rows, set, want = hash(RUNS)
 local loaded, changed
-fresh(function() loaded, changed = {}, {} end)
+fresh(function()
+  if not loaded or next(loaded) then loaded, changed = {}, {} end
+end)
 local HEADER = '^(%S+) (%S+) (%d+) (%S+) (%d+) (%d+) (%d+) (%d+) (%S+) (%d+) (%d+) (%d+) (%d+) (%S+) (%S+) (%S+) (%S+) (%S+) (.*)'
 
-runs.rows, runs.set, runs.want = rows, set, want
+-- digits[n] is n as text. Formatting is slow, and most counts are small.
+local digits = setmetatable({}, {__index = function(known, n)
+  local text = format('%d', n)
+  if n < 4096 then known[n] = text end
+  return text
+end})
+
+runs.rows, runs.set, runs.want, runs.digits = rows, set, want, digits
 
 -- peek returns a run, or nil if it has not begun.
 function runs.peek(id)
@@ -52,8 +61,9 @@ end
 
 flushes[#flushes + 1] = function()
   for id, r in pairs(changed) do
-    set(id, format('%s %s %s %s %s %s %d %s %s %d %d %d %d %s %s ', r.phase, r.cause, r.key, r.graph, r.round, r.total, r.left,
-      r.began, r.seed, r.made, r.clock, r.size, r.active, r.top, r.stop)
+    set(id, r.phase .. ' ' .. r.cause .. ' ' .. r.key .. ' ' .. r.graph .. ' ' .. r.round .. ' ' .. r.total .. ' ' .. digits[r.left]
+      .. ' ' .. r.began .. ' ' .. r.seed .. ' ' .. digits[r.made] .. ' ' .. digits[r.clock] .. ' ' .. digits[r.size]
+      .. ' ' .. digits[r.active] .. ' ' .. r.top .. ' ' .. r.stop .. ' '
       .. (r.agenda[1] and concat(r.agenda, ',') or '-') .. ' ' .. r.gate .. ' ' .. r.hold .. ' ' .. r.extras)
   end
 end

@@ -43,10 +43,6 @@ function signals.send.run(id, name, payload)
   if signals.payload(id, name) then return 'duplicate' end
   set(id .. ' !', names .. ' ' .. name)
   set(id .. ' !' .. name, payload)
-  if job.expiry ~= '-' then -- it has to begin now, to use the signal or undo it
-    parking.spare(job)
-    jobs.save(job, job.state)
-  end
   local step = live and steps.load(run, index)
   if step and step.state == 'running' then
     timers.clear('steps ' .. index .. ' ' .. id)

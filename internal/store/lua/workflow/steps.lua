@@ -6,7 +6,7 @@
 -- undo:  running, settling, succeeded or failed. below: the step to undo after it.
 -- list:  see lists.lua
 
-local rows, set, want = runs.rows, runs.set, runs.want
+local rows, set, want, digits = runs.rows, runs.set, runs.want, runs.digits
 local ROW = '^(%S+) (%S+) (%S+) (%S+) (%d+) (%d+) (%d+) (%d+) (%S+) (%S+) (%S+) (.*)'
 local MOST_BYTES = 1048576
 
@@ -22,8 +22,8 @@ function steps.load(run, index)
 end
 
 function steps.save(run, s)
-  set(run.key .. ' ' .. s.index, s.state .. ' ' .. s.job .. ' ' .. s.started .. ' ' .. s.ended
-    .. format(' %d %s %d %d ', s.clock, s.round, s.got, s.newest) .. s.undo .. ' ' .. s.undoJob .. ' ' .. s.below .. ' ' .. s.list)
+  set(run.key .. ' ' .. s.index, s.state .. ' ' .. s.job .. ' ' .. s.started .. ' ' .. s.ended .. ' ' .. digits[s.clock] .. ' ' .. s.round
+    .. ' ' .. digits[s.got] .. ' ' .. digits[s.newest] .. ' ' .. s.undo .. ' ' .. s.undoJob .. ' ' .. s.below .. ' ' .. s.list)
 end
 
 function steps.output(run, index) return rows[run.key .. ' ' .. index .. '>'] end
@@ -57,7 +57,7 @@ local function pass(run, step)
   steps.save(run, step)
   if step.of then return lists.collect(run, step) end
   run.left = run.left - 1
-  if run.phase == 'running' and step.node.next ~= '-' then table.insert(run.agenda, format('%s.1.%d', step.index, step.clock)) end
+  if run.phase == 'running' and step.node.next ~= '-' then table.insert(run.agenda, step.index .. '.1.' .. digits[step.clock]) end
 end
 
 function steps.succeed(run, step, output)
@@ -106,6 +106,13 @@ end
 
 -- reach tells a step that one of those it follows has succeeded, at a clock.
 function steps.reach(run, index, ticks)
+  local node = graphs.node(run, index)
+  if node.needs == 1 and run.round == '1' then -- it has no row yet
+    return steps.start(run, {
+      index = index, state = '-', job = '-', started = '-', ended = '-', clock = 0, round = '1', got = 1, newest = ticks,
+      undo = '-', undoJob = '-', below = '-', list = '-', node = node,
+    })
+  end
   local step = steps.load(run, index)
   if step.round ~= run.round then step.round, step.got, step.newest = run.round, 0, 0 end
   step.got, step.newest = step.got + 1, math.max(step.newest, ticks)

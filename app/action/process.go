@@ -36,6 +36,9 @@ type Process struct {
 	// Grace is the time from SIGTERM to SIGKILL. The default is DefaultGrace.
 	Grace time.Duration
 
+	// Signals are passed on to the group while the program runs. It may be nil.
+	Signals <-chan os.Signal
+
 	// Lost reports whether the lock that the program runs under has been lost. It
 	// is asked from when the context ends, and true brings SIGKILL at once.
 	// It may be nil.
@@ -95,15 +98,12 @@ func (p Process) Run(ctx context.Context) error {
 	}()
 
 	var stopped error
-	select {
-	case <-exited:
+	if p.relay(ctx, g, exited) {
 		p.await(ctx, allGone, linger)
-	case <-ctx.Done():
-		if stopped = context.Cause(ctx); !p.lost(ctx) {
-			g.signal(syscall.SIGTERM)
-			g.signal(syscall.SIGCONT) // a stopped process handles no signal
-			p.await(ctx, allGone, cmp.Or(p.Grace, DefaultGrace))
-		}
+	} else if stopped = context.Cause(ctx); !p.lost(ctx) {
+		g.signal(syscall.SIGTERM)
+		g.signal(syscall.SIGCONT) // a stopped process handles no signal
+		p.await(ctx, allGone, cmp.Or(p.Grace, DefaultGrace))
 	}
 	g.signal(syscall.SIGKILL)
 	_ = cmd.Process.Kill() // it may have left the group
@@ -113,6 +113,21 @@ func (p Process) Run(ctx context.Context) error {
 		return fmt.Errorf("%w; %w", stopped, result)
 	}
 	return cmp.Or(stopped, result)
+}
+
+// relay passes signals on until the program exits, or until ctx ends: then it reports false.
+func (p Process) relay(ctx context.Context, g *group, exited <-chan struct{}) bool {
+	for {
+		select {
+		case s := <-p.Signals:
+			g.signal(s.(syscall.Signal))
+			g.signal(syscall.SIGCONT)
+		case <-exited:
+			return true
+		case <-ctx.Done():
+			return false
+		}
+	}
 }
 
 func (p Process) lost(ctx context.Context) bool { return ctx.Err() != nil && p.Lost != nil && p.Lost() }

@@ -55,7 +55,7 @@ func (p *parser) setScalar(n *yaml.Node, v reflect.Value) (err error) {
 	case *Text:
 		*target, err = p.text(s)
 	case *time.Duration:
-		*target, err = parseDuration(s)
+		*target, err = ParseDuration(s)
 	case *int:
 		if *target, err = strconv.Atoi(strings.TrimSpace(s)); err != nil {
 			return fmt.Errorf("%q is not a whole number: write plain digits", s)
@@ -91,8 +91,8 @@ func refuseVariables(s string) error {
 
 var leadingDays = regexp.MustCompile(`^(\d{1,4})d(\d.*)?$`)
 
-// parseDuration reads Go's durations, and days of 24 hours before them.
-func parseDuration(written string) (time.Duration, error) {
+// ParseDuration reads Go's durations, and days of 24 hours before them.
+func ParseDuration(written string) (time.Duration, error) {
 	s := strings.ToLower(strings.TrimSpace(written))
 	if match := leadingDays.FindStringSubmatch(s); match != nil {
 		days, _ := strconv.Atoi(match[1])

@@ -3,10 +3,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/spf13/cobra"
@@ -14,39 +16,86 @@ import (
 
 func main() {
 	logging.Disable() // go-redis would repeat on standard error what the errors say
-	err := newRoot().ExecuteContext(context.Background())
-	if status, ok := errors.AsType[exitStatus](err); ok {
-		os.Exit(int(status))
-	} else if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
+	os.Exit(execute())
 }
 
-// An exitStatus ends the program with no further message.
-type exitStatus int
+// execute runs the command line, reports its error and returns the exit status.
+func execute() int {
+	g := new(globals)
+	cmd, err := newRoot(g).ExecuteContextC(context.Background())
+	if _, silent := err.(exitStatus); err == nil || silent { //nolint:errorlint // a wrapped one comes with a message
+		return statusOf(err)
+	}
+	if !g.parsed {
+		err = misuse("%s\nSee \"%s --help\".", strings.TrimSpace(err.Error()), cmd.CommandPath())
+	}
+	fmt.Fprintln(os.Stderr, plainLines(err.Error()))
+	return statusOf(err)
+}
 
-func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
-
-// globals are the flags that every command takes.
+// globals are the flags that many commands take.
 type globals struct {
 	config string
+	json   bool
+	parsed bool // cobra has accepted the command line
 }
 
-func newRoot() *cobra.Command {
-	g := new(globals)
+func newRoot(g *globals) *cobra.Command {
 	root := &cobra.Command{
-		Use:           "scheduler",
-		Short:         "Run and operate Lockstep's jobs, schedules, workflows and locks",
+		Use:   "scheduler",
+		Short: "Run and operate Lockstep's jobs, schedules, workflows and locks",
+		Example: `  scheduler run
+  scheduler enqueue greet '{"name": "Ada"}' --wait
+  scheduler jobs list --state parked
+  scheduler lock backup -- ./backup.sh`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+			g.parsed = err == nil
+			return err
+		},
 	}
-	root.PersistentFlags().StringVar(&g.config, "config", "config.yaml", "the configuration `FILE`")
+	root.PersistentFlags().StringVar(&g.config, "config", cmp.Or(os.Getenv("LOCKSTEP_CONFIG"), "config.yaml"),
+		"the configuration `FILE`; LOCKSTEP_CONFIG sets the default")
 	cobra.CheckErr(root.MarkPersistentFlagFilename("config", "yaml", "yml"))
-	root.AddCommand(
-		runCommand(g),
-		validateCommand(g),
-		versionCommand(),
-	)
+	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
+	section := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
+	}
+	section("Run:", runCommand(g), enqueueCommand(g), lockCommand(g))
+	section("Inspect and control:", jobsCommand(g), queuesCommand(g), cronCommand(g), locksCommand(g), workflowsCommand(g), nodesCommand(g))
+	section("Check:", validateCommand(g), doctorCommand(g), versionCommand())
 	return root
+}
+
+// family returns a command that only has subcommands, which all take --json.
+func (g *globals) family(name, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: name, Short: short, SuggestionsMinimumDistance: 2,
+		// A misspelt subcommand should be the error, not the flags that follow it.
+		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return nil
+			}
+			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+				return fmt.Errorf("unknown command %q: did you mean %q?", args[0], near[0])
+			}
+			return fmt.Errorf("unknown command %q", args[0])
+		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(commands...)
+	return g.reporting(cmd)
+}
+
+// reporting gives a command the flag --json.
+func (g *globals) reporting(cmd *cobra.Command) *cobra.Command {
+	cmd.PersistentFlags().BoolVar(&g.json, "json", false, "print JSON")
+	return cmd
 }

@@ -91,8 +91,8 @@ func TestUndoRunsWhenAStepsNodeIsKilledOnItsLastAttempt(t *testing.T) {
 			node.AwaitOutput(t, "hanging")
 			node.Kill()
 			handle(r, c.work, func(context.Context, int) (int, error) { return 0, nil })
-			if err := r.expectError(id, jobs.ErrDead); !strings.Contains(err.Error(), "step work: its node stopped") {
-				t.Error(err)
+			if text := r.expectError(id, jobs.ErrDead); !strings.Contains(text, "step work: its node stopped") {
+				t.Error(text)
 			}
 			r.expect("a", "-a")
 		})

@@ -149,8 +149,8 @@ func TestRunThatLosesItsKeysGetsThemAgainToUndo(t *testing.T) {
 	r.expectState(id, workflow.Undoing)
 	r.expect("a")
 	r.check(hold.Release(r.ctx))
-	if err := r.expectError(id, jobs.ErrDead); !strings.Contains(err.Error(), "lost its keys") {
-		t.Error(err)
+	if text := r.expectError(id, jobs.ErrDead); !strings.Contains(text, "lost its keys") {
+		t.Error(text)
 	}
 	r.expect("-a")
 	r.expectHeld("k", false)

@@ -40,7 +40,7 @@ func TestEarlySignalIsKeptAndLateOneRefused(t *testing.T) {
 	if step := r.show(id).Steps[1]; !step.Signalled || step.State != workflow.StepPending {
 		t.Errorf("the step shows as %+v", step)
 	}
-	r.expectSignal(id, "payed", workflow.ErrUnknownSignal)
+	r.expectSignal(id, "shipped", workflow.ErrUnknownSignal)
 	r.expectSignal("nobody", "paid", workflow.ErrNotFound)
 	for payload, want := range map[string]string{"{": "JSON", `"` + strings.Repeat("x", 1<<20) + `"`: "limit of 1 MiB"} {
 		if err := r.runs.Signal(r.ctx, id, "opened", json.RawMessage(payload)); err == nil || !strings.Contains(err.Error(), want) {

@@ -17,13 +17,13 @@ import (
 	"github.com/lockstep-scheduler/lockstep/locking"
 )
 
-func (r *rig) expectError(id jobs.ID, want error) error {
+func (r *rig) expectError(id jobs.ID, want error) (text string) {
 	r.Helper()
 	_, err := r.runs.Await(r.ctx, id)
 	if !errors.Is(err, want) {
 		r.Fatalf("the run gave %v, want %v", err, want)
 	}
-	return err
+	return err.Error()
 }
 
 func sum(values []int) (total int) {
@@ -215,8 +215,8 @@ func TestInputsPastTheLimitFailTheRun(t *testing.T) {
 	expectResult(r, d, start(r, &d, 500_000), 1_000_000)
 	id, err := d.Start(r.ctx, r.client, 600_000)
 	r.check(err)
-	if err := r.expectError(id, jobs.ErrDead); !strings.Contains(err.Error(), "step join(big, big#2): its inputs are over the limit of 1 MiB") {
-		t.Error(err)
+	if text := r.expectError(id, jobs.ErrDead); !strings.Contains(text, "step join(big, big#2): its inputs are over the limit of 1 MiB") {
+		t.Error(text)
 	}
 }
 

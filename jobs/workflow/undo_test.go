@@ -175,8 +175,8 @@ func TestFailedUndoLeavesTheRunStuckUntilItIsRetried(t *testing.T) {
 		return workflow.Then(workflow.Then(workflow.Then(workflow.Then(in, a).Undo(undoA), b).Undo(undoB), c).Undo(undoC), bad)
 	}}
 	id := start(r, &d, 0)
-	if err := r.expectError(id, workflow.ErrStuck); !strings.Contains(err.Error(), `the undo of step b failed: out of "order"`) {
-		t.Error(err)
+	if text := r.expectError(id, workflow.ErrStuck); !strings.Contains(text, `the undo of step b failed: out of "order"`) {
+		t.Error(text)
 	}
 	r.expect("a", "b", "c", "bad", "-c", "-b")
 	r.expectState(id, workflow.Stuck)
@@ -296,8 +296,8 @@ func TestStepThatHadCommittedCountsAsFinished(t *testing.T) {
 	r.expect("commit", "last", "-commit")
 	id, err := d.Start(r.ctx, r.client, 0)
 	r.check(err)
-	if err := r.expectError(id, jobs.ErrDead); !strings.Contains(err.Error(), "COMMIT was lost") {
-		t.Error(err)
+	if text := r.expectError(id, jobs.ErrDead); !strings.Contains(text, "COMMIT was lost") {
+		t.Error(text)
 	}
 	r.expect("commit")
 }

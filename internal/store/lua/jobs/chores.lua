@@ -55,7 +55,7 @@ function chores.tend.run(age, most)
   local due = tonumber(meta.due) or 0
   if due > now and due <= now + 1000 then return format('%d', due - now) end
   setMeta('due', '0')
-  due = min(now + 1000, each(jobs.leases, '100', attempts.recover), each(jobs.delays, '300', promote))
+  due = min(now + 1000, each(jobs.leases, '100', attempts.recover), each(jobs.delays, '200', promote))
   due = min(due, trim(tonumber(age), tonumber(most)), timers.run(), turns.ring())
   local notes = spans.notes()
   due = math.max(min(due, offers.notes.soonest(), jobs.delays.soonest()), now)

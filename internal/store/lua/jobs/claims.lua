@@ -68,6 +68,7 @@ local function try(job, waiter)
       offers.miss(waiter, key, till)
     else
       if waiter then lines.leave(waiter) end
+      budget = budget - 1
       if parking.park(job, term.wait, true) then turns.alarm(key, till) end
     end
   end

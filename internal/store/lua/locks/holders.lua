@@ -79,18 +79,25 @@ end
 -- has no keys), or nil if it has lapsed, ended or been revoked. Only an exact
 -- renewal shortens a lease.
 function holders.renew(id, request, lease, depth, exact)
-  local token, latest = '', 0
-  for i = 1, #request, 2 do
-    if byte(request[i]) ~= RATE then
-      local field, row, at = home(request[i + 1], '\n' .. id .. ' ')
-      if not field then return end
-      local _, _, _, found, deadline, note = locate(row, id, at)
-      token, latest = found, tonumber(deadline)
-      if latest <= now or not tonumber(note) then return end
+  local start, token = '\n' .. id .. ' ', ''
+  for pass = #request > 2 and 1 or 2, 2 do -- several keys are all checked first
+    for i = 2, #request, 2 do
+      local key = request[i]
+      if byte(request[i - 1]) ~= RATE then
+        local field, row, at = home(key, start)
+        if not field then return end
+        local _, to, granted, deadline, note = find(row, '^[^ ]+ ([^ ]+) ([^ ]+) ([0-9]+)', at + #start)
+        local left = to and tonumber(deadline) - now
+        if not left or left <= 0 then return end
+        token = granted
+        if pass == 2 then
+          local renewed = (exact or left < tonumber(lease)) and after(lease) or deadline
+          setLock(field, sub(row, 1, to - #note - #deadline - 1) .. renewed .. ' ' .. (depth or note) .. sub(row, to + 1))
+          if field ~= key then entries.summarize(key, field) end
+        end
+      end
     end
   end
-  local deadline = (exact or latest < now + lease) and after(lease) or nil
-  for i = 2, #request, 2 do holders.amend(id, request[i], deadline, depth) end
   return token
 end
 

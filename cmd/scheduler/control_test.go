@@ -82,8 +82,10 @@ func TestSchedulesAreTriggeredPausedAndBackfilled(t *testing.T) {
 	onEachEngine(t, `jobs:
   yearly: {schedule: "@yearly", timezone: Asia/Tokyo, command: echo $LOCKSTEP_TICK >> ticks}
   slow: {schedule: "@yearly", command: sleep 600}
+  tidy: {schedule: "@yearly", command: "true", nodes: all}
 `, func(t *testing.T, s *site) {
-		testenv.Eventually(t, "the schedules", func() bool { return len(ask[[]cron.Info](s, "cron", "list")) == 2 })
+		testenv.Eventually(t, "the schedules", func() bool { return len(ask[[]cron.Info](s, "cron", "list")) == 3 })
+		s.do("cron", "trigger", "tidy").want(exitNotFound, "tidy@web1")
 		backfill := []string{"cron", "backfill", "yearly", "--from", "2020-01-01", "--to", "2021-01-01"}
 		s.do(append(backfill, "--dry-run")...).want(0, "2020-01-01T00:00:00+09:00\n2021-01-01T00:00:00+09:00\n")
 		s.do("cron", "history", "yearly").want(0, "No ticks")

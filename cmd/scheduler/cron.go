@@ -3,6 +3,9 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -38,7 +41,9 @@ The overlap rule applies. If that skips the tick, the exit status is 4.`,
 			Example:           "  scheduler cron pause report clean@web1",
 			Args:              takes(1, -1),
 			ValidArgsFunction: names,
-			RunE:              g.each("Paused schedule %s.", func(ctx context.Context, c *console, name string) error { return c.cron.Pause(ctx, name) }),
+			RunE: g.each("Paused schedule %s.", func(ctx context.Context, c *console, name string) error {
+				return c.explain(ctx, name, c.cron.Pause(ctx, name))
+			}),
 		},
 		&cobra.Command{
 			Use:               "resume NAME...",
@@ -46,7 +51,9 @@ The overlap rule applies. If that skips the tick, the exit status is 4.`,
 			Example:           "  scheduler cron resume report",
 			Args:              takes(1, -1),
 			ValidArgsFunction: names,
-			RunE:              g.each("Resumed schedule %s.", func(ctx context.Context, c *console, name string) error { return c.cron.Resume(ctx, name) }),
+			RunE: g.each("Resumed schedule %s.", func(ctx context.Context, c *console, name string) error {
+				return c.explain(ctx, name, c.cron.Resume(ctx, name))
+			}),
 		},
 	)
 }
@@ -91,7 +98,7 @@ func outcomeOf(t cron.Tick) string {
 func listTicks(ctx context.Context, c *console, args []string) error {
 	ticks, err := c.cron.History(ctx, args[0])
 	if err != nil {
-		return err
+		return c.explain(ctx, args[0], err)
 	}
 	list(c.printer, "ticks yet", ticks, false, "TICK COUNT CAUSE OUTCOME LATE JOB STATE", func(t cron.Tick) []string {
 		ran := t.Outcome == cron.TickRan
@@ -106,7 +113,7 @@ func listTicks(ctx context.Context, c *console, args []string) error {
 func trigger(ctx context.Context, c *console, args []string) error {
 	tick, err := c.cron.Trigger(ctx, args[0])
 	if err != nil {
-		return err
+		return c.explain(ctx, args[0], err)
 	}
 	c.report(tick, func() {
 		switch tick.Outcome {
@@ -140,7 +147,7 @@ A time with no offset is in the schedule's zone, and a date alone is its midnigh
 	cmd.RunE = g.connected(func(ctx context.Context, c *console, args []string) error {
 		schedule, err := c.cron.Get(ctx, args[0])
 		if err != nil {
-			return err
+			return c.explain(ctx, args[0], err)
 		}
 		zone, err := time.LoadLocation(schedule.Zone)
 		if err != nil {
@@ -205,6 +212,16 @@ func (p *printer) times(times []time.Time) {
 			p.line("%s", t.Format(time.RFC3339))
 		}
 	})
+}
+
+// explain adds to the error of an unknown schedule those that its nodes have of that name.
+func (c *console) explain(ctx context.Context, name string, err error) error {
+	if errors.Is(err, cron.ErrNotFound) {
+		if copies, _ := scheduleNames(ctx, c, name+"@"); len(copies) > 0 {
+			return fmt.Errorf("%w: each node has its own: %s", err, strings.Join(copies, " "))
+		}
+	}
+	return err
 }
 
 func scheduleNames(ctx context.Context, c *console, prefix string) ([]string, error) {

@@ -52,7 +52,9 @@ is checked first: if any line is bad, it is named and no job is added.`,
 		if cmd.Flags().Changed("priority") {
 			d.Priority = *priority
 		}
-		d.Queue = cmp.Or(queue, d.Queue)
+		if d.Queue = cmp.Or(queue, d.Queue); queue != "" && errors.Is(c.checkQueue(ctx, queue), exitNotFound) {
+			c.note("Warning: no node takes jobs from queue %q yet.", queue)
+		}
 		if err := d.Validate(); err != nil {
 			return misuse("%w", err)
 		}

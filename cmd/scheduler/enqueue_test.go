@@ -67,6 +67,8 @@ func TestBadLineIsNamedAndNoJobIsAdded(t *testing.T) {
 	input := strings.Repeat(`{"name":"a"}`+"\n", 5000) + "\n{name: 1}\n{}\n{\"name\":\"caf\xe9\"}\n" + strings.Repeat("1", longestLine)
 	s.feed(input, "enqueue", "greet", "-").want(exitMisuse,
 		"line 5002: {name: 1} is not", "line 5003: ", "line 5004: this is not UTF-8", "line 5005: the arguments are over", "No job was added")
+	s.feed("1\r2\r", "enqueue", "greet", "-").want(exitMisuse, "CR alone")
+	s.feed("[\n1\n]", "enqueue", "greet", "-").want(exitMisuse, "jq -c")
 	s.feed("{\"name\":1}\n{\"name\":2}", "enqueue", "greet", "-", "--id", "x").want(exitMisuse, "line 2: only one job")
 	s.feed("{\"name\":1}\n{\"name\":2}", "enqueue", "greet", "-", "--dry-run").want(0, "Would add 2 jobs")
 	if left := ask[[]jobs.Summary](s, "jobs", "list"); len(left) > 0 {

@@ -38,8 +38,13 @@ func readLines(input io.Reader, take func(number int, value json.RawMessage) err
 			continue
 		}
 		err := checkJSON(text)
-		if err == nil {
+		switch {
+		case err == nil:
 			err = take(number, text)
+		case bytes.ContainsRune(text, '\r') && utf8.Valid(text):
+			err = errors.New("the lines end in CR alone: save them with LF or CRLF")
+		case string(text) == "[" || string(text) == "{":
+			return fmt.Errorf("line %d: a value must be on one line: pipe the input through jq -c . or, for an array, jq -c '.[]'", number)
 		}
 		if err != nil {
 			problems = append(problems, fmt.Errorf("line %d: %w", number, err))

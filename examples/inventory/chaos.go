@@ -8,11 +8,10 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"slices"
+	"strings"
 	"syscall"
 	"time"
 
-	"github.com/lockstep-scheduler/lockstep/examples/inventory/shop"
 	"github.com/lockstep-scheduler/lockstep/locking"
 )
 
@@ -45,7 +44,6 @@ func runReplica(ctx context.Context, encoded string) error {
 type chaos struct {
 	settings  settings
 	locker    *locking.Locker
-	hotKey    string
 	processes map[string]*process
 	strikes   int
 }
@@ -54,14 +52,6 @@ type process struct {
 	*exec.Cmd
 	stdin  io.Closer
 	resume *time.Timer // of its last pause
-}
-
-func newChaos(s settings, locker *locking.Locker, hot string) (*chaos, error) {
-	request, err := shop.Deduct.Lock.Request(shop.Order{Lines: []shop.Line{{SKU: hot}}})
-	if err != nil {
-		return nil, err
-	}
-	return &chaos{settings: s, locker: locker, hotKey: request.Locks()[0].Key, processes: map[string]*process{}}, nil
 }
 
 // start returns the function that stops whichever process has the name by then.
@@ -112,29 +102,32 @@ func (c *chaos) strike(ctx context.Context, order int) error {
 	if c.strikes == total || order < (c.strikes+1)*c.settings.Orders/(total+1) {
 		return nil
 	}
-	node, err := c.victim(ctx)
+	node, why, err := c.victim(ctx)
 	if err != nil {
 		return err
 	}
 	p := c.processes[node]
 	if c.strikes++; c.strikes%2 == 1 {
-		fmt.Printf("chaos: kill -9 %s, and start it again\n", node)
+		fmt.Printf("chaos: kill -9 and restart %s%s\n", node, why)
 		p.end(syscall.SIGKILL)
 		_, err = c.start(ctx, node)
 		return err
 	}
 	const pause = chaosLease * 3 / 2
-	fmt.Printf("chaos: pause %s for %v, which is past its lease\n", node, pause)
+	fmt.Printf("chaos: pause %s%s, for %v: past its lease\n", node, why, pause)
 	p.signal(syscall.SIGSTOP)
 	p.resume = time.AfterFunc(pause, func() { p.signal(syscall.SIGCONT) })
 	return nil
 }
 
-// victim returns the replica that holds the hot SKU, or else the next in turn.
-func (c *chaos) victim(ctx context.Context) (string, error) {
-	state, err := c.locker.Inspect(ctx, c.hotKey)
-	if len(state.Holders) > 0 && slices.Contains(replicas, state.Holders[0].Node) {
-		return state.Holders[0].Node, err
+// victim returns the replica that holds the most wanted key, or else the next in turn.
+func (c *chaos) victim(ctx context.Context) (node, why string, err error) {
+	contended, err := c.locker.Contended(ctx, 1)
+	if len(contended) > 0 && len(contended[0].Holders) > 0 {
+		// A random suffix tells one process of a name from the next.
+		if node, _, _ = strings.Cut(contended[0].Holders[0].Node, "~"); c.processes[node] != nil {
+			return node, ", which holds " + contended[0].Key, err
+		}
 	}
-	return replicas[c.strikes%len(replicas)], err
+	return replicas[c.strikes%len(replicas)], "", err
 }

@@ -29,7 +29,7 @@ func main() {
 	flag.StringVar(&s.Redis, "redis", "embedded", "a redis://, rediss://, redis+sentinel:// or redis+cluster:// `URL`")
 	flag.StringVar(&s.DB, "db", "", "a postgres:// `URL`, or sqlite:PATH (default a temporary SQLite file)")
 	flag.StringVar(&s.Namespace, "namespace", "inventory", "keeps shops with different databases apart on one Redis")
-	flag.IntVar(&s.Orders, "orders", 5000, "how many orders the sale has")
+	flag.IntVar(&s.Orders, "orders", 6000, "how many orders the sale has")
 	flag.BoolVar(&s.Chaos, "chaos", false, "run the replicas as processes, and kill and pause them during the sale")
 	flag.BoolVar(&s.Serve, "serve", false, "serve the shop over HTTP in place of a sale")
 	flag.StringVar(&s.Listen, "listen", "127.0.0.1:8080", "the `address` for -serve")

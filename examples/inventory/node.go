@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/fx"
 	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 
 	"github.com/lockstep-scheduler/lockstep/app"
 	"github.com/lockstep-scheduler/lockstep/app/config"
@@ -26,6 +27,10 @@ func (s settings) config(node string) app.Config {
 	}
 	if s.Chaos {
 		c.Locks.Watchdog = chaosLease
+		// Each job of an interrupted batch has a warning. One a second says enough.
+		c.Logger = c.Logger.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
+			return zapcore.NewSamplerWithOptions(core, time.Second, 1, 0)
+		}))
 	}
 	return c
 }

@@ -51,10 +51,7 @@ func runSale(ctx context.Context, s settings) error {
 func sell(ctx context.Context, s settings, flash *sale.Sale, client *jobs.Client) error {
 	start := s.startReplica
 	if s.Chaos {
-		c, err := newChaos(s, client.Locker(), flash.Hot)
-		if err != nil {
-			return err
-		}
+		c := &chaos{settings: s, locker: client.Locker(), processes: map[string]*process{}}
 		start, flash.Before = c.start, c.strike
 	}
 	for _, name := range replicas {

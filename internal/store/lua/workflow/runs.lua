@@ -16,7 +16,7 @@ local loaded, changed
 fresh(function()
   if not loaded or next(loaded) then loaded, changed = {}, {} end
 end)
-local HEADER = '^(%S+) (%S+) (%d+) (%S+) (%d+) (%d+) (%d+) (%d+) (%S+) (%d+) (%d+) (%d+) (%d+) (%S+) (%S+) (%S+) (%S+) (%S+) (.*)'
+local HEADER = '^' .. string.rep('([^ ]+) ', 18) .. '(.*)'
 
 -- digits[n] is n as text. Formatting is slow, and most counts are small.
 local digits = setmetatable({}, {__index = function(known, n)

@@ -7,7 +7,7 @@
 -- list:  see lists.lua
 
 local rows, set, want, digits = runs.rows, runs.set, runs.want, runs.digits
-local ROW = '^(%S+) (%S+) (%S+) (%S+) (%d+) (%d+) (%d+) (%d+) (%S+) (%S+) (%S+) (.*)'
+local ROW = '^' .. string.rep('([^ ]+) ', 11) .. '(.*)'
 local MOST_BYTES = 1048576
 
 function steps.load(run, index)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"go.uber.org/fx"
@@ -61,7 +62,8 @@ func needRestart(a, b *config.File) (fields []string) {
 		{"namespace", a.Namespace == b.Namespace},
 		{"node", a.Node == b.Node},
 		{"data_dir", a.DataDir == b.DataDir},
-		{"admin", a.Admin.Token.Reveal() == b.Admin.Token.Reveal() && a.Admin.Listen == b.Admin.Listen && a.Admin.ReadOnly == b.Admin.ReadOnly},
+		{"admin", a.Admin.Token.Reveal() == b.Admin.Token.Reveal() && a.Admin.Listen == b.Admin.Listen && a.Admin.ReadOnly == b.Admin.ReadOnly &&
+			slices.Equal(a.Admin.Hosts, b.Admin.Hosts)},
 		{"log", a.Log == b.Log},
 		{"locks", a.Locks == b.Locks},
 		{"drain", a.Drain == b.Drain},

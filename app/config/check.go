@@ -72,6 +72,12 @@ func (p *parser) checkRedis(r *Redis) {
 
 func (p *parser) checkAdmin(a *Admin) {
 	a.Token = newSecret(cmp.Or(override("admin.token"), strings.TrimSpace(a.Token.Reveal())))
+	for _, host := range a.Hosts {
+		if host == "" || strings.ContainsAny(host, "/* ") {
+			p.fail(&a.Hosts, "%q is not a host's name: write one such as jobs.example.com", host)
+		}
+	}
+	a.ByDefault = a.Listen == ""
 	if a.Listen = cmp.Or(a.Listen, "127.0.0.1:8080"); strings.EqualFold(a.Listen, "off") {
 		a.Listen = ""
 		return

@@ -39,9 +39,12 @@ type Redis struct {
 // Admin configures the admin server.
 type Admin struct {
 	// Listen is empty if the file turns the server off.
-	Listen   string `json:"listen,omitempty" jsonschema:"host:port, or off. Anything but loopback needs a token. Default: 127.0.0.1:8080."`
-	Token    Secret `json:"token,omitempty" jsonschema:"Required of every request, if set. LOCKSTEP_ADMIN_TOKEN overrides it."`
-	ReadOnly bool   `json:"read_only,omitempty" jsonschema:"Refuse requests that change anything."`
+	Listen   string   `json:"listen,omitempty" jsonschema:"host:port, or off. Anything but loopback needs a token. Default: 127.0.0.1:8080."`
+	Token    Secret   `json:"token,omitempty" jsonschema:"Required of every request, if set. LOCKSTEP_ADMIN_TOKEN overrides it."`
+	ReadOnly bool     `json:"read_only,omitempty" jsonschema:"Refuse requests that change anything."`
+	Hosts    []string `json:"hosts,omitempty" jsonschema:"Names by which it is reached, besides localhost, this machine's name and IP addresses. Others are refused."`
+	// ByDefault means that the file names no address, so Listen is the default.
+	ByDefault bool `json:"-"`
 }
 
 // Log configures the logger.

@@ -31,7 +31,7 @@ func TestStuckJobIsExplainedAndFreed(t *testing.T) {
 
 func TestBulkActionsTakeOnlyWhatTheFilterDoes(t *testing.T) {
 	onEachEngine(t, greeting, func(t *testing.T, s *site) {
-		s.do("queues", "pause", "defualt").want(exitNotFound)
+		s.do("queues", "pause", "defaults").want(exitNotFound)
 		s.feed("1\n2\n3", "enqueue", "fail", "-", "--wait").want(exitFailed)
 		s.do("queues", "pause", "default").want(0)
 		s.do("queues", "list").want(0, "paused")

@@ -38,9 +38,10 @@ func jobsListCommand(g *globals) *cobra.Command {
 	filter, limit := filterFlags(g, cmd), limitFlag(cmd)
 	stateFlag(cmd, &filter.State, jobs.States())
 	cmd.RunE = g.connected(func(ctx context.Context, c *console, _ []string) error {
+		seen := 0
 		found, more, err := collect(c, *limit, func(cursor string, size int) ([]jobs.Summary, string, error) {
 			page, err := c.jobs.List(ctx, *filter, cursor, size)
-			if cursor == "" && len(page.Jobs) >= page.Total { // the rest need not be searched
+			if seen += len(page.Jobs); seen >= page.Total { // the rest need not be searched
 				page.Next = ""
 			}
 			return page.Jobs, page.Next, err

@@ -9,7 +9,7 @@ MATRIX = redis-server=6.2 redis-server=8 valkey-server
 VERSION = $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 RELEASE = lockstep-$(VERSION)-$(shell go env GOOS)-$(shell go env GOARCH)
 
-.PHONY: test test-matrix lint bench dist
+.PHONY: test test-matrix chaos soak lint bench dist
 
 # Installs missing servers, then runs every test of every module with none skipped.
 test:
@@ -24,6 +24,17 @@ test-matrix:
 		server=$$(scripts/install-redis $$package) && $$server --version && \
 		LOCKSTEP_TEST_REDIS_SERVER=$$server $(MAKE) test || exit 1; \
 	done
+
+# Breaks one server, Sentinel and Cluster for five minutes each. SEED=N deals the faults of an earlier run.
+SEED = $(shell date +%s)
+chaos:
+	@scripts/install-servers redis postgres
+	LOCKSTEP_TEST_REQUIRE=1 go test ./internal/chaos -v -count 1 -timeout 30m -parallel 1 -run Faults -duration 5m -load 10 -seed $(SEED)
+
+# Fails unless heaps, goroutines and Redis's memory stay flat for ten minutes under load.
+soak:
+	@scripts/install-servers redis postgres
+	LOCKSTEP_TEST_REQUIRE=1 go test ./internal/chaos -v -count 1 -timeout 20m -run Flat -soak 10m
 
 lint: $(LINT)
 	@files=$$(gofmt -l $$(find . -name '.?*' -prune -o -name '*.go' -print)) || exit 1; \

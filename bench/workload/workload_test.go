@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/lockstep-scheduler/lockstep/bench/contestant"
 	"github.com/lockstep-scheduler/lockstep/bench/harness"
 	"github.com/lockstep-scheduler/lockstep/internal/testenv"
@@ -57,6 +59,21 @@ func TestLedgerCatchesLostRepeatedAndOverlappingJobs(t *testing.T) {
 		if _, err := l.close(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
+	}
+}
+
+func TestTillCatchesAnOrderDeductedTwice(t *testing.T) {
+	conn, err := pgx.Connect(t.Context(), sqlenv.Postgres(t))
+	testenv.Check(t, err)
+	defer conn.Close(t.Context())
+	orders := []contestant.Order{{N: 1, SKUs: []int{7, 3}}}
+	till, err := newTill(t.Context(), conn, orders)
+	testenv.Check(t, err)
+	for times, passes := range []bool{false, true, false} {
+		if err := till.audit(t.Context(), conn); (err == nil) != passes {
+			t.Errorf("after %d deductions the audit gave %v", times, err)
+		}
+		testenv.Check(t, pgx.BeginFunc(t.Context(), conn, func(tx pgx.Tx) error { return till.Deduct(t.Context(), tx, orders, false) }))
 	}
 }
 

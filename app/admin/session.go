@@ -52,7 +52,9 @@ func (h *Handler) signIn(w http.ResponseWriter, r *http.Request) {
 	h.setCookie(w, r, end+"."+sign(h.config.Token, end), sessionLife)
 }
 
-func (h *Handler) signOut(w http.ResponseWriter, r *http.Request) { h.setCookie(w, r, "", -time.Second) }
+func (h *Handler) signOut(w http.ResponseWriter, r *http.Request) {
+	h.setCookie(w, r, "", -time.Second)
+}
 
 // setCookie names no path, so that the browser takes the prefix that the handler is mounted under.
 func (h *Handler) setCookie(w http.ResponseWriter, r *http.Request, value string, life time.Duration) {

@@ -7,7 +7,7 @@ import {chartSpan} from './live.js';
 // ceiling returns a round number that halves well, and is not below n.
 function ceiling(n) {
   const unit = 10 ** Math.floor(Math.log10(Math.max(n, 1)));
-  return unit * [2, 4, 6, 8, 10].find(step => step * unit >= n);
+  return unit * [2, 3, 4, 5, 6, 8, 10].find(step => step * unit >= n);
 }
 
 // chart draws series, as [field, label, colour], of points that each have a time.

@@ -5,12 +5,11 @@ import {capital, compact, words} from './format.js';
 import {current, refined} from './route.js';
 
 let typing;
-addEventListener('hashchange', () => clearTimeout(typing));
 
 export function searchBox(name, hint) {
   const oninput = ({target}) => {
     clearTimeout(typing);
-    typing = setTimeout(() => location.replace(refined({[name]: target.value.trim()})), 250);
+    typing = setTimeout(() => target.isConnected && location.replace(refined({[name]: target.value.trim()})), 250);
   };
   const value = current().params[name] ?? '';
   return h('input', {type: 'search', value, placeholder: hint, 'aria-label': hint, maxlength: 256, spellcheck: 'false', autocapitalize: 'off', oninput});

@@ -11,6 +11,7 @@ export const words = name => name.replaceAll('_', ' ');
 export const capital = text => text[0].toUpperCase() + text.slice(1);
 
 export function duration(ms) {
+  if (ms > 0 && ms < 1) return `${Math.ceil(ms * 1000)}µs`;
   if (ms < 1000) return `${ms < 10 ? number(ms) : Math.floor(ms)}ms`;
   if (ms < 10_000) return `${number(ms / 1000)}s`;
   const units = [['d', 86_400_000], ['h', 3_600_000], ['m', 60_000], ['s', 1000]];

@@ -6,7 +6,7 @@ import {now} from './live.js';
 import {href} from './route.js';
 import {badge, tone} from './widgets.js';
 
-const width = 184, height = 88, gapX = 36, gapY = 24;
+const width = 176, height = 88, gapX = 32, gapY = 24;
 
 // layOut relies on each step coming after those that it follows.
 function layOut(steps) {

@@ -67,7 +67,6 @@ function draw(subject, content) {
   if (subject !== shown.subject) {
     main.replaceChildren();
     scrollTo(0, 0);
-    side.querySelector('[aria-current]')?.scrollIntoView({block: 'nearest', inline: 'center'});
     main.focus({preventScroll: true});
   }
   render(main, content);

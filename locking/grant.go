@@ -3,6 +3,7 @@ package locking
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -104,10 +105,34 @@ func (g *grant) leave(h *Hold, calls []store.Call) []store.Call {
 	return calls
 }
 
-// release frees a part, or ends its wait. It is resent for as long as any
-// operation is; after that the lease frees the keys.
+// release frees a part, or ends its wait.
 func release(part *watchdog.Part, keep time.Duration) store.Call {
 	return part.Partition.Send("holds.release", part.ID, part.Request, store.Millis(keep))
+}
+
+// releaseLater frees some parts, from keepUntil on, once Redis is back. It tries until they must have lapsed.
+func (g *grant) releaseLater(parts []watchdog.Part, keepUntil time.Time) {
+	lapsed := time.Now().Add(max(g.lease.Length, g.atLeast))
+	for i := range parts {
+		g.locker.store.Go(func(ctx context.Context) {
+			for time.Now().Before(lapsed) {
+				_, err := release(&parts[i], time.Until(keepUntil)).Wait(ctx)
+				if !errors.Is(err, ErrUnavailable) || !store.Sleep(ctx, time.Second) {
+					return
+				}
+			}
+		})
+	}
+}
+
+// releaseAgain goes on with a release that got no answer, if the grant has had one sent.
+func (g *grant) releaseAgain() {
+	g.mu.Lock()
+	released := len(g.users) == 0 && !g.abandoned
+	g.mu.Unlock()
+	if released && g.adopted == nil && g.ballot == nil {
+		g.releaseLater(g.lease.Parts, g.since.Add(g.atLeast))
+	}
 }
 
 // Renewal implements [watchdog.Owner].

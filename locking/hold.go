@@ -136,7 +136,7 @@ func (h *Hold) Err() error {
 
 // Release ends the hold. Its keys are freed once no inner hold or transaction
 // has them. It returns [ErrLost] if the hold had not lasted until now.
-// The release goes ahead even if ctx has ended.
+// The release goes ahead even if ctx has ended, and after [ErrUnavailable] it is tried again in the background.
 func (h *Hold) Release(ctx context.Context) error {
 	var room [1]store.Call
 	calls, err := h.end(room[:0])
@@ -148,6 +148,9 @@ func (h *Hold) Release(ctx context.Context) error {
 	}
 	for _, call := range calls {
 		if _, err := call.Wait(ctx); err != nil {
+			for _, g := range h.grants {
+				g.releaseAgain()
+			}
 			return fmt.Errorf("release %s: %w", describe(h.Keys()), err)
 		}
 	}

@@ -3,6 +3,7 @@ package locking
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"time"
 
@@ -17,6 +18,8 @@ const (
 	pollEvery = time.Second
 	// pauseAfterError keeps a waiter from spinning on a client that fails at once.
 	pauseAfterError = 100 * time.Millisecond
+	// outageGrace is how long past its wait a request gives a Redis that is known to be failing.
+	outageGrace = 500 * time.Millisecond
 )
 
 // A waiter gets a grant from Redis.
@@ -67,14 +70,34 @@ func (g *grant) obtain(ctx context.Context, nesting string, deadline time.Time) 
 	}
 	w.queued = role != "none"
 	w.terms = store.Millis(max(g.lease.Length, g.atLeast)) + " " + role + " " + store.Millis(w.patience) + " " + label(g.name)
-	err = w.run(ctx)
-	for _, listener := range w.listeners {
-		listener.Stop()
+	if slices.ContainsFunc(g.lease.Parts, func(part watchdog.Part) bool { return part.Partition.Failing() }) {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, max(time.Until(deadline), 0)+outageGrace, ErrUnavailable)
+		defer cancel()
 	}
-	if err != nil {
+	err = w.run(ctx)
+	if w.stopListening(); err != nil {
 		w.withdraw(ctx)
 	}
 	return err
+}
+
+func (w *waiter) stopListening() {
+	for _, listener := range w.listeners {
+		listener.Stop()
+	}
+	w.heard, w.listeners = nil, nil
+}
+
+// rename goes on under new IDs, with the same ticket. A yield that got no answer
+// may yet arrive, and would free whatever its ID had been granted by then.
+func (w *waiter) rename() {
+	w.stopListening()
+	old := slices.Clone(w.lease.Parts)
+	for i := range w.lease.Parts {
+		w.lease.Parts[i].ID = w.locker.store.NewID()
+	}
+	w.releaseLater(old, time.Time{})
 }
 
 func (w *waiter) run(ctx context.Context) error {
@@ -134,6 +157,9 @@ func (w *waiter) ask(ctx context.Context) error {
 	}
 	for i := range calls {
 		if _, err := w.await(ctx, calls[i:]); err != nil {
+			if ctx.Err() == nil {
+				w.rename()
+			}
 			return err
 		}
 	}

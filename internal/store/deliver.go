@@ -24,6 +24,9 @@ func (p *Partition) deliver(ctx context.Context, b *batch, sender, sequence stri
 	ctx = deadlined{ctx, b.expires}
 	for pause := 5 * time.Millisecond; !b.ended.Load(); pause = min(2*pause, 200*time.Millisecond) {
 		replies, err := p.run(ctx, b, sender, sequence)
+		if failing := err != nil && transient(err); failing != p.failing.Load() {
+			p.failing.Store(failing)
+		}
 		if err == nil {
 			b.end(replies, nil)
 			return

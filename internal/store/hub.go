@@ -16,6 +16,9 @@ import (
 // then again before it is replaced.
 const silence = 2 * time.Second
 
+// refusalPause is the time between tries of a user who may not subscribe.
+const refusalPause = 30 * time.Second
+
 // A hub passes the node's wake-ups on to its goroutines, over one connection.
 type hub struct {
 	store *Store
@@ -85,16 +88,23 @@ func (l *Listener) Stop() {
 }
 
 func (h *hub) run(ctx context.Context) {
+	warn := sync.OnceFunc(func() {
+		h.store.Log.Warn("The Redis user may not subscribe, so waiters and workers poll: grant it &" + h.store.channels + "*")
+	})
 	for {
-		h.subscribe(ctx)
-		if !Sleep(ctx, 100*time.Millisecond) {
+		pause := 100 * time.Millisecond
+		if err := h.subscribe(ctx); refused(err, "NOPERM") {
+			pause = refusalPause
+			warn()
+		}
+		if !Sleep(ctx, pause) {
 			return
 		}
 	}
 }
 
 // subscribe passes messages on until the connection fails or goes silent.
-func (h *hub) subscribe(ctx context.Context) {
+func (h *hub) subscribe(ctx context.Context) error {
 	pubsub := h.store.Redis.Subscribe(ctx)
 	defer pubsub.Close()
 	defer context.AfterFunc(ctx, func() { pubsub.Close() })()
@@ -104,15 +114,15 @@ func (h *hub) subscribe(ctx context.Context) {
 		channels = append(channels, h.store.channels+"work")
 	}
 	h.mu.Unlock()
-	if pubsub.Subscribe(ctx, channels...) != nil {
-		return
+	if err := pubsub.Subscribe(ctx, channels...); err != nil {
+		return err
 	}
 	for pinged := false; ; {
 		received, err := pubsub.ReceiveTimeout(ctx, silence)
 		if err != nil {
 			var failure net.Error
 			if pinged || !errors.As(err, &failure) || !failure.Timeout() || pubsub.Ping(ctx) != nil {
-				return
+				return err
 			}
 		}
 		pinged = err != nil

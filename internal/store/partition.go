@@ -26,6 +26,7 @@ type Partition struct {
 	keys       []string // of fullScript, whose first ones are lockScript's
 	replicated atomic.Bool
 	crowded    atomic.Bool // the last batch had several operations
+	failing    atomic.Bool // the last try of a batch got no answer
 
 	wake      chan struct{}
 	mu        sync.Mutex
@@ -56,6 +57,9 @@ func (p *Partition) Key(table Table) string { return p.prefix + string(table) }
 
 // Has reports whether a key belongs to the partition.
 func (p *Partition) Has(key string) bool { return p.Store.partitions.Load().Of(key) == p }
+
+// Failing reports whether Redis has not answered since a try last failed.
+func (p *Partition) Failing() bool { return p.failing.Load() }
 
 // Do sends an operation and waits for its reply.
 func (p *Partition) Do(ctx context.Context, op ...string) (string, error) {
@@ -98,6 +102,7 @@ func (p *Partition) openBatch() {
 		if last := b.cause.Load(); last != nil {
 			cause = *last
 		}
+		p.failing.Store(true)
 		b.end(nil, p.Store.failure(cause))
 	})
 	select {

@@ -23,6 +23,10 @@ var (
 // renewalsPerCall keeps a script short.
 const renewalsPerCall = 500
 
+// topUpDelay is how soon a lease that begins short, as after a hand-over, gets its
+// full length. Most holds that others wait for end sooner, and need no renewal.
+const topUpDelay = 100 * time.Millisecond
+
 // A Watchdog has one timer and no goroutine of its own. Its zero value is ready.
 type Watchdog struct {
 	mu     sync.Mutex
@@ -34,7 +38,10 @@ type Watchdog struct {
 
 // Watch starts keeping a lease. It reports false if the watchdog is closed.
 func (w *Watchdog) Watch(l *Lease) bool {
-	l.plan(time.Now())
+	now := time.Now()
+	if l.plan(now); !l.Fixed && l.expires.Sub(now) < l.Length/2 && l.wake.Sub(now) > topUpDelay {
+		l.wake = now.Add(topUpDelay)
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.closed {

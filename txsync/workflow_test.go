@@ -2,6 +2,7 @@ package txsync_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"testing"
 
@@ -63,5 +64,39 @@ func TestADeadStepIsUndoneIfAndOnlyIfItHadCommitted(t *testing.T) {
 		e.check(err)
 		_, err = buy.Await(e.ctx, late.client, step)
 		e.says(err, "given it up")
+	})
+}
+
+func TestAStepsRecordOutlastsItsJobUntilItIsSettled(t *testing.T) {
+	on(t, []string{"sqlite"}, func(e *env) {
+		e.exec("UPDATE stock SET quantity = 1")
+		checkout := workflow.Definition[int, int]{Name: "checkout", Steps: func(order workflow.Step[int]) workflow.Step[int] {
+			return workflow.Then(order, buy)
+		}}
+		dying := func(ctx context.Context, job *jobs.Delivery, next func(context.Context) error) error {
+			return errors.Join(next(ctx), map[string]error{buy.Name: errNo}[job.Kind])
+		}
+		worker := jobs.NewWorker(e.client, jobs.WorkerConfig{Middleware: []jobs.Middleware{dying}})
+		e.check(errors.Join(workflow.Register(worker, checkout), txsync.Handle(worker, e.db, buy, sell)))
+		asked, pruned := make(chan jobs.ID, 1), make(chan struct{})
+		worker.Settle(buy.Name, func(_ context.Context, id jobs.ID) (json.RawMessage, bool, error) {
+			asked <- id
+			<-pruned
+			return json.RawMessage("0"), true, nil
+		})
+		e.background(worker.Run)
+		id, err := checkout.Start(e.ctx, e.client, 1)
+		e.check(err)
+		step := testenv.Receive(e, asked)
+		e.is(e.client.Delete(e.ctx, step), nil)
+		e.age()
+		e.is(e.db.Prune(e.ctx), nil)
+		close(pruned)
+		e.equal("records while settling", e.count("lockstep_records"), 1)
+		_, err = checkout.Await(e.ctx, e.client, id)
+		e.check(err)
+		e.age()
+		e.check(e.db.Prune(e.ctx))
+		e.equal("records after settling", e.count("lockstep_records"), 0)
 	})
 }

@@ -102,6 +102,9 @@ function intake.follow.run(id, spec, body, terms)
   return attempts.accepted and enqueue(id, spec, body, terms) or ''
 end
 
+-- remember has an ID stay known, even once its job is deleted.
+function intake.remember(id) setTaken('= ' .. id, id) end
+
 -- forget lets go of an ID that was to be remembered.
 intake.forget = {width = 1}
 function intake.forget.run(id) setTaken('= ' .. id, false) end

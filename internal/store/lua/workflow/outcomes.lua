@@ -2,12 +2,15 @@
 --
 -- A job that was attempted and then died or was cancelled may have committed a
 -- transaction. So it is settled first: a job of the same kind asks for its run-once
--- record, and has the result '[<its result>]' if it did commit, or else '[]'.
+-- record, and has the result '[<its result>]' if it did commit, or else '[]'. Until then
+-- its ID is remembered, which keeps that record from being pruned.
+
+local function inDoubt(step) return step.undo ~= '-' and step.undoJob or step.job end
 
 local function settle(run, step, job, due)
-  local undoing = step.undo ~= '-'
-  step[undoing and 'undo' or 'state'] = 'settling'
-  steps.launch(run, step, '0,' .. job.rank .. ',' .. job.lane, '', 'null', '{"settles":"' .. (undoing and step.undoJob or step.job) .. '"}', due)
+  step[step.undo ~= '-' and 'undo' or 'state'] = 'settling'
+  intake.remember(inDoubt(step))
+  steps.launch(run, step, '0,' .. job.rank .. ',' .. job.lane, '', 'null', '{"settles":"' .. inDoubt(step) .. '"}', due)
   steps.save(run, step)
 end
 
@@ -44,6 +47,7 @@ function outcomes.ended(job, text, report)
     if state ~= 'succeeded' then return settle(run, step, job, now + 1000) end
     state, message = match(runs.rows[name], '^(%S+) (.*)')
     runs.set(name, false)
+    intake.forget.run(inDoubt(step))
     conclude(run, step, sub(result, 1, 1) == '[' and result ~= '[]' and 'succeeded' or state, sub(result, 2, -2), message)
   elseif state ~= 'succeeded' and state ~= 'rejected' and (step.node.kind == 'job' or step.undo ~= '-') and reports.attempted(job) then
     runs.set(run.key .. ' ' .. index .. '?', state .. ' ' .. message)

@@ -69,3 +69,12 @@ type Failure struct {
 	Output   string `json:"output"`
 	Attempts int    `json:"attempts"`
 }
+
+// IsFailure reports whether a handler's error is more than a [Rejection], [Snooze] or [Requeue].
+func IsFailure(err error) bool {
+	_, forGood := errors.AsType[*permanent](err)
+	_, rejection := errors.AsType[Rejection](err)
+	_, snoozed := errors.AsType[*snooze](err)
+	_, back := errors.AsType[*requeue](err)
+	return forGood || err != nil && !rejection && !snoozed && !back
+}

@@ -49,9 +49,17 @@ func TestABatchCommitsOnlyTheWritesOfJobsThatSucceed(t *testing.T) {
 			return outcomes, nil
 		})
 		e.equal("answers", answers, "[1 dead 0 refused refused]")
-		e.equal("calls", calls, "[[0 1 2 3 4] [0 2]]")
+		e.equal("calls", slices.CompactFunc(calls, slices.Equal), "[[0 1 2 3 4] [0] [1] [2] [3] [4]]")
 		e.equal("notes and shipments", []any{e.notes(), e.shipments()}, "[[0 2] [0 2]]")
 		e.equal("records", e.count("lockstep_records"), 4)
+	})
+}
+
+func TestABatchGoesOnTogetherAfterOneRefusal(t *testing.T) {
+	on(t, backends, func(e *env) {
+		e.exec("UPDATE stock SET quantity = 2")
+		answers, calls := e.runBatches(e.order(buy, 3), sellAll)
+		e.equal("answers, calls and notes", []any{answers, calls, e.notes()}, "[[1 0 refused] [[0 1 2] [0 1]] [0 1]]")
 	})
 }
 
@@ -124,5 +132,58 @@ func TestLargeResultsAreRecordedAndOversizedOnesRolledBack(t *testing.T) {
 		}
 		e.equal("notes", e.notes(), []int{0, 2})
 		e.equal("records", e.numbers("SELECT length(outcome) FROM lockstep_records ORDER BY 1"), []int{4, 1<<20 + 1})
+	})
+}
+
+func TestAJobIsNotRefusedOverWhatARefusedJobWrote(t *testing.T) {
+	on(t, backends, func(e *env) {
+		e.exec("UPDATE stock SET quantity = 1")
+		answers, _ := e.runBatches(e.order(buy, 3), func(ctx context.Context, tx *testTx, batch []*jobs.Job[int]) ([]jobs.Outcome[int], error) {
+			outcomes, _ := sellAll(ctx, tx, batch)
+			if batch[0].Args == 0 {
+				outcomes[0].Err = errSoldOut // after it has taken the last unit
+			}
+			return outcomes, nil
+		})
+		e.equal("answers and notes", []any{answers, e.notes()}, "[[refused 0 refused] [1]]")
+	})
+}
+
+// On PostgreSQL, every statement after a failed one fails too.
+func TestOneJobsSQLErrorFailsNoOtherJob(t *testing.T) {
+	on(t, backends, func(e *env) {
+		answers, _ := e.runBatches(e.order(buy, 3), func(ctx context.Context, tx *testTx, batch []*jobs.Job[int]) ([]jobs.Outcome[int], error) {
+			outcomes := make([]jobs.Outcome[int], len(batch))
+			for i, job := range batch {
+				outcomes[i].Err = tx.SQL.do(ctx, "DELETE FROM %s", []string{"missing", "notes", "notes"}[job.Args])
+			}
+			return outcomes, nil
+		})
+		e.equal("answers", answers, "[dead 0 0]")
+	})
+}
+
+func TestRefusalsWithoutWritesShareOneCommit(t *testing.T) {
+	on(t, backends, func(e *env) {
+		answers, calls := e.runBatches(e.order(buy, 3), func(ctx context.Context, tx *testTx, batch []*jobs.Job[int]) ([]jobs.Outcome[int], error) {
+			_, err := tx.SQL.stock(ctx, 1)
+			return slices.Repeat([]jobs.Outcome[int]{{Err: errSoldOut}}, len(batch)), err
+		})
+		e.equal("answers and records", []any{answers, e.count("lockstep_records")}, "[[refused refused refused] 3]")
+		e.equal("calls", slices.CompactFunc(calls, slices.Equal), "[[0 1 2]]")
+	})
+}
+
+func TestAPermanentRejectionIsDeadAndCanBeRetried(t *testing.T) {
+	on(t, []string{"sqlite"}, func(e *env) {
+		ids := e.order(buy, 1)
+		answers, _ := e.runBatches(ids, func(context.Context, *testTx, []*jobs.Job[int]) ([]jobs.Outcome[int], error) {
+			return nil, jobs.Permanent(jobs.Rejection("closed"))
+		})
+		e.equal("answers and records", []any{answers, e.count("lockstep_records")}, "[[dead] 0]")
+		e.exec("UPDATE stock SET quantity = 1")
+		e.check(e.client.Retry(e.ctx, ids[0]))
+		answers, _ = e.runBatches(ids, sellAll)
+		e.equal("answers after a retry", answers, "[0]")
 	})
 }

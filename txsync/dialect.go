@@ -27,6 +27,10 @@ type dialect struct {
 	now        string // the server's time in milliseconds
 	skipLocked string
 	conflict   string // in the text of a deadlock's error
+	// writes gives names and counts, which rise when a handler writes. They start
+	// from zero in each transaction, unless they add up over a connection's life.
+	writes      string
+	writesAddUp bool
 	// first opens every transaction.
 	first []backend.Statement
 	// A server that can end a transaction by itself would commit later statements one
@@ -37,17 +41,25 @@ type dialect struct {
 var (
 	mark   = plain("SAVEPOINT lockstep")
 	intact = plain("RELEASE SAVEPOINT lockstep")
+	// What follows a deadlock then begins another transaction, which is rolled back.
+	noAutocommit = backend.Statement{
+		SQL: "SET @lockstep_autocommit = @@autocommit, autocommit = 0", Undo: "SET autocommit = @lockstep_autocommit",
+	}
 
 	postgres = dialect{
 		name: Postgres, now: "(date_part('epoch', clock_timestamp()) * 1000)::bigint", skipLocked: " FOR UPDATE SKIP LOCKED",
+		writes: `SELECT 'tables', count(*) FROM pg_locks JOIN pg_class ON pg_class.oid = relation WHERE pid = pg_backend_pid()
+			AND mode NOT IN ('AccessShareLock', 'RowShareLock') AND relkind NOT IN ('i', 't') AND left(relname, 9) <> 'lockstep_'`,
 	}
 	mysql = dialect{
 		name: MySQL, now: "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000", skipLocked: " FOR UPDATE SKIP LOCKED",
-		conflict: "Error 1213", mark: mark, intact: intact,
+		conflict: "Error 1213", mark: append([]backend.Statement{noAutocommit}, mark...), intact: intact,
+		writes: "SHOW SESSION STATUS WHERE Variable_name IN ('Handler_write', 'Handler_update', 'Handler_delete')", writesAddUp: true,
 	}
 	sqlite = dialect{
 		name: SQLite, now: "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)",
 		conflict: "database is locked", mark: mark, intact: intact,
+		writes: "SELECT 'rows', total_changes()", writesAddUp: true,
 		// A transaction that reads first cannot wait to become the writer.
 		first: plain("DELETE FROM lockstep_schema WHERE 0"),
 	}

@@ -41,7 +41,7 @@ func deductOne(ctx context.Context, tx *txsync.Tx[*sql.Tx], job *jobs.Job[Order]
 }
 
 func deductAll(ctx context.Context, tx *txsync.Tx[*sql.Tx], batch []*jobs.Job[Order]) ([]jobs.Outcome[int], error) {
-	stock, outcomes := map[string]int{}, make([]jobs.Outcome[int], len(batch))
+	stock, outcomes, refused := map[string]int{}, make([]jobs.Outcome[int], len(batch)), false
 	for i, job := range batch {
 		left, read := stock[job.Args.SKU]
 		if !read {
@@ -50,11 +50,14 @@ func deductAll(ctx context.Context, tx *txsync.Tx[*sql.Tx], batch []*jobs.Job[Or
 			}
 		}
 		if left == 0 {
-			outcomes[i].Err = ErrSoldOut
+			outcomes[i].Err, refused = ErrSoldOut, true
 		} else {
 			left--
 		}
 		stock[job.Args.SKU], outcomes[i].Result = left, left
+	}
+	if refused {
+		return outcomes, nil // the call is rolled back, and made again with the rest
 	}
 	for sku, left := range stock {
 		if _, err := tx.SQL.ExecContext(ctx, "UPDATE stock SET quantity = $1 WHERE sku = $2", left, sku); err != nil {

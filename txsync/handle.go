@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/lockstep-scheduler/lockstep/jobs"
+	"github.com/lockstep-scheduler/lockstep/txsync/internal/backend"
 )
 
 // Handle has a worker run the jobs of a definition, each in a transaction whose
@@ -25,7 +26,8 @@ func Handle[T, A, R any](w *jobs.Worker, db *DB[T], d jobs.Definition[A, R], fn 
 //
 // Only a call in which every job succeeds is committed. If some do not, it is
 // rolled back, and fn is called again with the rest. If that fails too, or fn
-// fails as a whole, each job is run alone.
+// fails as a whole, each job is run alone. So it is if several jobs fail in a
+// call that has written, since one may have failed over what another wrote.
 func HandleBatch[T, A, R any](w *jobs.Worker, db *DB[T], d jobs.Definition[A, R], size int,
 	fn func(context.Context, *Tx[T], []*jobs.Job[A]) ([]jobs.Outcome[R], error),
 ) error {
@@ -35,7 +37,14 @@ func HandleBatch[T, A, R any](w *jobs.Worker, db *DB[T], d jobs.Definition[A, R]
 	return jobs.HandleBatch(w, d, size, func(ctx context.Context, batch []*jobs.Job[A]) ([]jobs.Outcome[R], error) {
 		b := delivery[T, A, R]{db: db, fn: fn, batch: batch, outcomes: make([]jobs.Outcome[R], len(batch))}
 		err := b.try(ctx)
-		if errors.Is(err, errSomeFailed) && !mustRequeue(err) && ctx.Err() == nil {
+		again := func(cause error) bool { return errors.Is(err, cause) && !mustRequeue(err) && ctx.Err() == nil }
+		if again(errUnwatched) {
+			clear(b.outcomes)
+			b.watched = true
+			err = b.try(ctx)
+		}
+		if again(errSomeFailed) {
+			b.watched = false
 			err = b.try(ctx)
 		}
 		if mustRequeue(err) {
@@ -45,18 +54,23 @@ func HandleBatch[T, A, R any](w *jobs.Worker, db *DB[T], d jobs.Definition[A, R]
 	})
 }
 
-var errSomeFailed = errors.New("not every job succeeded")
+var (
+	errSomeFailed = errors.New("not every job succeeded")
+	errUnwatched  = errors.New("several jobs failed, in a call that may have written")
+	errEntangled  = errors.New("several jobs failed, perhaps because of each other")
+)
 
 func mustRequeue(err error) bool {
 	return errors.Is(err, ErrFenced) || errors.Is(err, ErrConflict) || errors.Is(err, ErrUnknown)
 }
 
-// A delivery is a batch on its way through at most two transactions.
+// A delivery is a batch on its way through at most three transactions.
 type delivery[T, A, R any] struct {
 	db       *DB[T]
 	fn       func(context.Context, *Tx[T], []*jobs.Job[A]) ([]jobs.Outcome[R], error)
 	batch    []*jobs.Job[A]
 	outcomes []jobs.Outcome[R]
+	watched  bool // the writes are counted before the handler is called
 }
 
 // try runs one transaction for the jobs that have not failed.
@@ -97,6 +111,13 @@ func (b *delivery[T, A, R]) call(ctx context.Context, t *transaction, ids []stri
 	for n, i := range fresh {
 		batch[n] = b.batch[i]
 	}
+	var before int64
+	if b.watched {
+		var err error
+		if before, err = t.countWrites(ctx); err != nil {
+			return err
+		}
+	}
 	outcomes, err := b.fn(ctx, b.db.tx(t), batch)
 	if err != nil && len(b.batch) > 1 {
 		return err
@@ -107,7 +128,7 @@ func (b *delivery[T, A, R]) call(ctx context.Context, t *transaction, ids []stri
 	if len(outcomes) != len(batch) {
 		return fmt.Errorf("the handler gave %d outcomes for %d jobs", len(outcomes), len(batch))
 	}
-	var failure error
+	var failures []error
 	for n, i := range fresh {
 		outcome := outcomes[n]
 		if outcome.Err == nil {
@@ -118,15 +139,37 @@ func (b *delivery[T, A, R]) call(ctx context.Context, t *transaction, ids []stri
 		if err := t.classify(outcome.Err); mustRequeue(err) {
 			return err
 		}
-		if b.outcomes[i] = outcome; failure == nil {
-			failure = outcome.Err
+		if b.outcomes[i] = outcome; outcome.Err != nil {
+			failures = append(failures, outcome.Err)
 		}
 	}
 	switch {
-	case failure == nil:
+	case len(failures) == 0:
 		return nil
-	case len(b.batch) == 1 && encodeRejection(failure) == nil:
-		return failure
+	case len(b.batch) == 1 && encodeRejection(failures[0]) == nil:
+		return failures[0]
+	case len(failures) == 1:
+		return errSomeFailed
+	case t.writesAddUp && !b.watched:
+		return errUnwatched
+	}
+	// Failures after the first stand only if no job can have left a write or an aborted transaction to the next.
+	if after, err := t.countWrites(ctx); err != nil || after != before {
+		return errEntangled
 	}
 	return errSomeFailed
+}
+
+// countWrites returns a number that rises when the handler writes.
+func (t *transaction) countWrites(ctx context.Context) (total int64, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	err = t.Do(ctx, t.query().each(t.writes, func(row backend.Row) error {
+		var name string
+		var n int64
+		err := row.Scan(&name, &n)
+		total += n
+		return err
+	}))
+	return total, err
 }

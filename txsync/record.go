@@ -100,7 +100,7 @@ func (c *claim) writes(d *dialect) (statements []backend.Statement) {
 // encodeRejection returns the outcome for an error, or nil if that is not a rejection.
 func encodeRejection(err error) []byte {
 	rejection, ok := errors.AsType[jobs.Rejection](err)
-	if !ok {
+	if !ok || jobs.IsFailure(err) {
 		return nil
 	}
 	text, _ := json.Marshal([2]string{string(rejection), fmt.Sprintf("%.8000s", err)}) // strings

@@ -37,6 +37,8 @@ type Statement struct {
 	Row func(Row) error
 	// Result is called with the result. Only database/sql does so.
 	Result func(sql.Result) error
+	// Undo puts back a setting of the connection after the transaction. Only database/sql runs it.
+	Undo string
 }
 
 // A Row is one row of an answer.

@@ -8,13 +8,19 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 )
+
+// undoWait is how long a connection may take to get its setting back, before it is closed instead.
+const undoWait = 5 * time.Second
 
 type standardTx struct {
 	conn     *sql.Conn
 	tx       *sql.Tx
 	cancel   context.CancelFunc
 	rollback sync.Once
+	undo     string
+	over     bool // the server has confirmed the commit or rollback
 }
 
 // Standard begins transactions on database/sql. Their handle is a *sql.Tx.
@@ -58,6 +64,9 @@ func (t *standardTx) Do(ctx context.Context, statements ...Statement) error {
 }
 
 func (t *standardTx) do(ctx context.Context, s Statement) error {
+	if s.Undo != "" {
+		t.undo = s.Undo
+	}
 	if s.Row == nil {
 		result, err := t.tx.ExecContext(ctx, s.SQL, s.Args...)
 		if err != nil || s.Result == nil {
@@ -88,7 +97,7 @@ func (t *standardTx) Commit(ctx context.Context, last ...Statement) error {
 // commit tells a refusal from a lost answer by whether the connection has survived, which works with any driver.
 func (t *standardTx) commit(ctx context.Context) error {
 	err := t.tx.Commit()
-	if err == nil || errors.Is(err, sql.ErrTxDone) {
+	if t.over = err == nil; t.over || errors.Is(err, sql.ErrTxDone) {
 		return err
 	}
 	_, _ = t.conn.ExecContext(ctx, "ROLLBACK") // SQLite keeps a transaction open after a refused commit
@@ -100,16 +109,34 @@ func (t *standardTx) commit(ctx context.Context) error {
 
 func (t *standardTx) Rollback(ctx context.Context) { t.end(ctx, t.Abort) }
 
-func (t *standardTx) Abort() { t.rollback.Do(func() { _ = t.tx.Rollback() }) }
+func (t *standardTx) Abort() { t.rollback.Do(func() { t.over = t.tx.Rollback() == nil }) }
+
+// restore gives the connection back as it was, or else has the pool close it. Undoing
+// may commit, so it is only done where no transaction can be open.
+func (t *standardTx) restore() {
+	defer t.conn.Close()
+	if t.over {
+		ctx, cancel := context.WithTimeout(context.Background(), undoWait)
+		defer cancel()
+		if _, err := t.conn.ExecContext(ctx, t.undo); err == nil {
+			return
+		}
+	}
+	_ = t.conn.Raw(func(any) error { return driver.ErrBadConn })
+}
 
 // end reports whether a call that takes no context returned before ctx ended. The connection is given back after it.
 func (t *standardTx) end(ctx context.Context, call func()) bool {
 	defer t.cancel()
 	done := make(chan struct{})
 	go func() {
-		defer close(done)
-		call()
-		_ = t.conn.Close()
+		if call(); t.undo == "" {
+			_ = t.conn.Close()
+			close(done)
+			return
+		}
+		close(done) // no key need wait for the rest
+		t.restore()
 	}()
 	select {
 	case <-done:

@@ -43,7 +43,7 @@ func (e *execution) span() bool {
 		e.adoption.Parts = append(e.adoption.Parts, got...)
 	} else {
 		for _, part := range got {
-			part.Partition.Send("spans.yield", id, e.id, part.Request, a.ticket, lane)
+			part.Partition.Send("spans.yield", id, e.id, part.Request, a.ticket, lane, strconv.FormatInt(part.Token, 10))
 		}
 	}
 	if how != "" {

@@ -60,6 +60,8 @@ function attempts.again.run(id, hold, request, keep, failures, report, how, newR
     reports.add(id, report)
     job.since = '-'
     if job.expiry ~= '-' then parking.spare(job) end
+  else
+    rates.refund(parse(request), match(hold, '%d+$'))
   end
   job.request = newRequest
   if sub(job.flag, 1, 1) == 'c' then

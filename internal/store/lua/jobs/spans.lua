@@ -36,10 +36,11 @@ function spans.take.run(id, hold, text, ticket, lane, lease, wait)
   return 'wait'
 end
 
--- yield gives back what take granted, and keeps the job's place.
-spans.yield = {width = 5, want = want}
-function spans.yield.run(id, hold, text, ticket, lane)
+-- yield gives back what take granted with a token, and keeps the job's place.
+spans.yield = {width = 6, want = want}
+function spans.yield.run(id, hold, text, ticket, lane, token)
   if not lines.waiter(id) then stand(id, text, ticket, lane) end
+  rates.refund(parse(text), token)
   holders.release(hold, parse(text), '0')
 end
 

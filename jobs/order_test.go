@@ -325,3 +325,46 @@ func TestJobThatSpansPartitionsWaitsParkedAndKeepsItsPlace(t *testing.T) {
 	r.history(wide, "succeeded")
 	r.wipe()
 }
+
+func TestOffersOfAnUnknownKindHideNoOthers(t *testing.T) {
+	t.Parallel()
+	r, s, known := rigOn(t, testenv.SharedRedis(t).Client(t), locking.Config{Partitions: 1}), newStage(), plain("known")
+	stop := r.work(slots(1), echo, plain("other"))
+	r.reach(jobs.Parked, r.addMany(plain("alien"), 15, nil)...) // all but one of a page of offers
+	r.reach(jobs.Parked, r.addMany(known, 5, nil)...)
+	stop()
+	r.add(known, on(5))
+	r.work(slots(4), s.run, known) // which claims two at a time
+	for range 4 {
+		if n := testenv.Receive(t, s).Args.N; n >= 4 {
+			t.Errorf("order %d has passed older ones", n)
+		}
+	}
+}
+
+func TestJobThatGoesBackUnrunSpendsNoneOfItsRate(t *testing.T) {
+	keys := apart(4)
+	for name, c := range map[string]struct{ home, stored, wanted string }{
+		"rate at home":   {keys[0], keys[1], keys[1]},
+		"rate elsewhere": {keys[2], keys[1], keys[1]},
+		"new keys":       {keys[0], "{" + keys[0] + "}old", keys[0]},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r, s, d := rigOn(t, testenv.SharedRedis(t).Client(t), locking.Config{Partitions: 4}), newStage(), locked("d")
+			d.Rate = jobs.Rate{Key: "{" + keys[0] + "}", Limit: 2, Per: time.Hour}
+			stored, home := d, func() jobs.Option { return jobs.WithID(jobs.NewID(c.home)) }
+			stored.Lock.Key = c.stored
+			r.work(slots(1), s.run, d)
+			r.add(d, on(1, c.wanted), home())
+			s.pass(t, 1)
+			release := r.hold(c.wanted)
+			r.add(stored, on(2, c.wanted), home())
+			r.inLine(c.wanted, 1)
+			release()
+			s.pass(t, 2)
+			r.reach(jobs.Parked, r.add(d, on(3, c.wanted), home()))
+			s.still(t)
+		})
+	}
+}

@@ -46,19 +46,21 @@ function offers.stalled(lane)
   return first and lines.waiter(match(first, '^%S+ %S+ %d+ (%S+)')).deadline <= now
 end
 
--- oldest returns up to n offered jobs from each served lane of a queue, down to
--- a rank, in the order in which to run them. It calls want with each.
+-- oldest returns at least the first n offered jobs of each served lane of a queue,
+-- down to a rank, in the order in which to run them. It calls want with each.
 function offers.oldest(queue, served, rank, n, want)
   local found, from, to = {}, '[' .. queue .. '/', '(' .. queue .. '0'
-  repeat
+  while true do
     local page, lane = offers.set.range(from, to, format('%d', n)), nil
     for _, offer in ipairs(page) do
       local level, ticket, id
       lane, level, ticket, id = match(offer, '^(%S+) (%d+) (%d+) (%S+)')
       if served[lane] and level <= rank then found[#found + 1] = {level .. ticket, id} end
     end
-    from = '(' .. (lane or '') .. '!'
-  until #page < n
+    if #page < n then break end
+    -- A lane that has not had a page of its own may have more.
+    from = '(' .. (match(page[1], '^%S+') == lane and lane .. '!' or page[n])
+  end
   table.sort(found, function(a, b) return a[1] < b[1] end)
   for i, offer in ipairs(found) do
     found[i] = offer[2]

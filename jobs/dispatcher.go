@@ -66,6 +66,7 @@ type feed struct {
 	drained   map[*queue]bool // has no job for us until a bell rings
 	reports   []*execution    // that have ended
 	due       time.Time       // when to ask without a reason
+	polled    time.Time       // when drained was last emptied
 }
 
 func newDispatcher(w *Worker, partitions store.Partitions) *dispatcher {

@@ -51,8 +51,10 @@ func (d *dispatcher) propose(f *feed, now time.Time) *exchange {
 	if f.failing && !due || f.busy > 1 || f.busy == 1 && (!f.backlog || f.returning > 0) {
 		return nil
 	}
-	if due {
-		clear(f.drained) // a bell may have been missed
+	// A bell may have been missed. A feed that is always busy never comes due.
+	if due || now.Sub(f.polled) >= time.Second {
+		clear(f.drained)
+		f.polled = now
 	}
 	var claims []claim
 	for i := 0; i < len(d.queues) && !d.stopping && !f.failing; i++ {

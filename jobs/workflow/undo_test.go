@@ -301,3 +301,50 @@ func TestStepThatHadCommittedCountsAsFinished(t *testing.T) {
 	}
 	r.expect("commit")
 }
+
+func TestStepThatEndsDuringAClaimLeavesItsSiblingsWhole(t *testing.T) {
+	r := newRig(t)
+	hold, err := r.locker.Acquire(r.ctx, locking.Exclusive("busy"))
+	r.check(err)
+	defer func() { r.check(hold.Release(r.ctx)) }()
+	hasty := jobs.Definition[int, int]{Name: "hasty", Lock: locking.Spec[int]{Key: "busy", Wait: locking.NoWait}}
+	handle(r, hasty, func(_ context.Context, n int) (int, error) { return n, nil })
+	sibling, undo := r.adds("sibling", 1), r.undo("undo")
+	// One claim takes them all, and the step that it skips has siblings on both sides.
+	d := flow{Name: "flow", Steps: func(in step) step {
+		for i := range 11 {
+			if i == 5 {
+				workflow.Then(in, hasty)
+			} else {
+				workflow.Then(in, sibling).Undo(undo)
+			}
+		}
+		return in
+	}}
+	r.check(workflow.Register(r.worker, d))
+	r.work()
+	id, err := d.Start(r.ctx, r.client, 0, jobs.WithID(jobs.NewID("busy")))
+	r.check(err)
+	r.expectError(id, jobs.ErrDead)
+	ran, finished := map[string]int{}, 0
+	for _, name := range r.history() {
+		ran[name]++
+	}
+	for _, step := range r.show(id).Steps {
+		if step.State == workflow.StepSucceeded {
+			finished++
+		}
+	}
+	if ran["hasty"] != 0 || ran["sibling"] != finished || ran["undo"] != finished {
+		t.Errorf("%d steps succeeded, and these ran: %v", finished, ran)
+	}
+	queues, err := r.client.Queues(r.ctx)
+	r.check(err)
+	for _, queue := range queues {
+		for state, n := range queue.Counts {
+			if n != 0 && !state.Ended() {
+				t.Errorf("queue %s has %d %s jobs", queue.Name, n, state)
+			}
+		}
+	}
+}

@@ -187,3 +187,21 @@ func TestAPermanentRejectionIsDeadAndCanBeRetried(t *testing.T) {
 		e.equal("answers after a retry", answers, "[0]")
 	})
 }
+
+func TestAJobIsNotRefusedOverASuccessThatCannotBeStored(t *testing.T) {
+	on(t, []string{"sqlite"}, func(e *env) {
+		def, worker := jobs.Definition[int, string]{Name: "large", Lock: buy.Lock}, e.worker()
+		e.check(txsync.HandleBatch(worker, e.db, def, 10, func(_ context.Context, _ *testTx, batch []*jobs.Job[int]) ([]jobs.Outcome[string], error) {
+			outcomes := slices.Repeat([]jobs.Outcome[string]{{Err: errSoldOut}}, len(batch))
+			outcomes[0] = jobs.Outcome[string]{Result: strings.Repeat("x", []int{1 << 20, 1}[batch[0].Args])} // the only unit
+			return outcomes, nil
+		}))
+		ids, err := def.EnqueueAll(e.ctx, e.client, upTo(2))
+		e.check(err)
+		e.background(worker.Run)
+		for n, id := range ids {
+			_, err := def.Await(e.ctx, e.client, id)
+			e.is(err, []error{jobs.ErrDead, nil}[n])
+		}
+	})
+}

@@ -129,12 +129,14 @@ func (b *delivery[T, A, R]) call(ctx context.Context, t *transaction, ids []stri
 		return fmt.Errorf("the handler gave %d outcomes for %d jobs", len(outcomes), len(batch))
 	}
 	var failures []error
+	misled := false // the handler has taken a job for a success that is none
 	for n, i := range fresh {
 		outcome := outcomes[n]
 		if outcome.Err == nil {
 			var result []byte
 			result, outcome.Err = jobs.EncodeResult(outcome.Result)
 			t.claim.set(ids[i], append([]byte{succeeded}, result...))
+			misled = misled || outcome.Err != nil
 		}
 		if err := t.classify(outcome.Err); mustRequeue(err) {
 			return err
@@ -150,6 +152,8 @@ func (b *delivery[T, A, R]) call(ctx context.Context, t *transaction, ids []stri
 		return failures[0]
 	case len(failures) == 1:
 		return errSomeFailed
+	case misled:
+		return errEntangled
 	case t.writesAddUp && !b.watched:
 		return errUnwatched
 	}

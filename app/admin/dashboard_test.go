@@ -69,7 +69,8 @@ func stuckJobIsExplainedAndFreed(b *browser, s *site) {
 	b.press("main button", "Revoke")
 	b.press("dialog button", "Revoke")
 	s.awaitState(waiter, jobs.Succeeded)
-	b.visit("job?id=" + string(waiter))
+	b.visit("jobs?text=" + string(waiter))
+	b.press("tr[data-key='"+string(waiter)+"'] a", deduct.Name)
 	b.see("waited for keys", "succeeded")
 }
 

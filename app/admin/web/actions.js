@@ -27,7 +27,8 @@ export function ask(title, body, verb, danger) {
 const pending = new Set();
 
 // action returns a button, unless access is read-only. run resolves to a message, or to nothing if it was called off.
-export function action(label, run, kind = 'plain') {
+// Buttons with one key are one element, and so keep the focus.
+export function action(label, run, kind = 'plain', key = label) {
   async function onclick({currentTarget: button}) {
     if (pending.has(button)) return;
     pending.add(button);
@@ -42,7 +43,7 @@ export function action(label, run, kind = 'plain') {
     document.body.classList.toggle('working', pending.size > 0);
     refresh();
   }
-  return !live.session.read_only && h(`button.button.${kind}`, {'data-key': label, onclick}, label);
+  return !live.session.read_only && h(`button.button.${kind}`, {'data-key': key, onclick}, label);
 }
 
 // change posts to the API, after the question if there is one.
@@ -58,7 +59,7 @@ export function change(label, path, params, message, {question, warning, kind, t
 export const pauseButton = (path, params, name, paused) => action(paused ? 'Resume' : 'Pause', async () => {
   await post(`${path}/${paused ? 'resume' : 'pause'}`, params);
   return `${paused ? 'Resumed' : 'Paused'} ${name}.`;
-});
+}, 'plain', 'pause');
 
 const bulkVerbs = {
   retry: ['Retried', 'Each runs again, with all its attempts.'],

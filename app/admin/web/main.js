@@ -45,6 +45,7 @@ async function show() {
     shown = {};
     render(banner);
     render(main, signIn());
+    main.querySelector('input').focus();
     return;
   }
   // A slow search is repeated less often, to spare Redis.

@@ -20,5 +20,5 @@ async function onsubmit(event) {
 export const signIn = () => h('form.signin.card', {onsubmit},
   h('img', {src: 'assets/logo.svg', alt: ''}),
   h('h1', 'Sign in to Lockstep'),
-  h('label', 'Admin token', h('input', {type: 'password', required: true, autofocus: true, autocomplete: 'current-password'})),
+  h('label', 'Admin token', h('input', {type: 'password', required: true, autocomplete: 'current-password'})),
   h('button.button.primary', 'Sign in'));

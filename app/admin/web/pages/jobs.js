@@ -1,5 +1,5 @@
 import {bulk} from '../actions.js';
-import {search} from '../api.js';
+import {get, search} from '../api.js';
 import {h} from '../dom.js';
 import {choice, pager, searchBox, stateTabs, unsearched} from '../filters.js';
 import {plural} from '../format.js';
@@ -22,7 +22,12 @@ export const jobBadge = job => badge(job.stuck ? 'stuck' : job.cancelling ? 'can
 
 const filterOf = ({state, queue, kind, text, cause}) => ({state, queue, kind, text, cause});
 
-export const load = params => search('jobs', {...filterOf(params), cursor: params.cursor}, 'jobs');
+// A whole ID is looked up, since a search would be slow to reach it among many jobs.
+export async function load(params) {
+  const job = /^[0-9a-z]{26}$/.test(params.text ?? '') && await get('jobs/show', {id: params.text}).catch(() => null);
+  const passes = job && ['state', 'queue', 'kind'].every(field => !params[field] || params[field] === job[field]);
+  return passes ? {jobs: [job]} : search('jobs', {...filterOf(params), cursor: params.cursor}, 'jobs');
+}
 
 // detail shows the error of a job or run, or else what it was given.
 export function detail(job) {

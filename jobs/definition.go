@@ -55,6 +55,7 @@ type Definition[A, R any] struct {
 	// for work that is not safe to repeat when half done.
 	CountInterruptions bool
 	// OnFailure is enqueued when the job is dead, even if it died with its process.
+	// In a namespace with several partitions it cannot be Unique.
 	OnFailure *Definition[Failure, None]
 }
 

@@ -76,7 +76,20 @@ func NewWorker(client *Client, config WorkerConfig) *Worker {
 // Client returns the client that the worker was made with.
 func (w *Worker) Client() *Client { return w.client }
 
+// checkFollowUp refuses a uniqueness that could not hold: a follow-up is made by
+// the script that records the death, and so in the dead job's partition.
+func (w *Worker) checkFollowUp(h *handler) error {
+	if h.onFailure == nil || h.onFailure.Unique.Key == "" || !w.client.store.Partitioned() {
+		return nil
+	}
+	return fmt.Errorf("job %q: its follow-up %q cannot be unique in a namespace with several partitions: "+
+		"give it a rate, or have it enqueue a unique job", h.name, h.onFailure.Name)
+}
+
 func (w *Worker) add(h *handler) error {
+	if err := w.checkFollowUp(h); err != nil {
+		return err
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	handlers := maps.Clone(w.registry.Load().handlers)
@@ -159,6 +172,11 @@ func (w *Worker) Run(ctx context.Context) error {
 			return nil
 		}
 		return err
+	}
+	for _, h := range w.registry.Load().handlers {
+		if err := w.checkFollowUp(h); err != nil {
+			return err
+		}
 	}
 	return newDispatcher(w, partitions).run(ctx)
 }

@@ -25,6 +25,12 @@ func (ps Partitions) Of(key string) *Partition {
 	return ps[Bucket(key)%len(ps)]
 }
 
+// Partitioned reports whether the namespace is known by now to have several partitions.
+func (s *Store) Partitioned() bool {
+	ps := s.partitions.Load()
+	return ps != nil && len(*ps) > 1 || s.config.Partitions > 1
+}
+
 // An opening is one try at [Store.Open], shared by all who wait for it.
 type opening struct {
 	done chan struct{}

@@ -180,3 +180,19 @@ func TestFailedStartFreesTheEmbeddedEngine(t *testing.T) {
 	}
 	start(t, c)
 }
+
+func TestFailedNewFreesTheEmbeddedEngine(t *testing.T) {
+	t.Parallel()
+	c, refusal := app.Config{RedisURL: "embedded", DataDir: t.TempDir()}, errors.New("not today")
+	if err := build(c, fx.Invoke(func(*jobs.Client) error { return refusal })).Err(); !errors.Is(err, refusal) {
+		t.Fatalf("got %v", err)
+	}
+	var early jobs.ID
+	client := start(t, c, app.HandleFunc(double, twice), fx.Invoke(func(client *jobs.Client) (err error) {
+		early, err = double.Enqueue(t.Context(), client, 4)
+		return err
+	}))
+	if got, err := double.Await(t.Context(), client, early); got != 8 {
+		t.Fatalf("a job enqueued before the start gave %v, %v", got, err)
+	}
+}

@@ -42,6 +42,7 @@ func newLocker(lc fx.Lifecycle, settings Config) (*locking.Locker, error) {
 		return nil, err
 	}
 	lc.Append(fx.StopHook(c.close)) // apart, so that it runs if the check fails
+	lc.Append(fx.StartHook(c.startRedis))
 	lc.Append(fx.StartHook(c.check))
 	return c.locker, nil
 }
@@ -54,37 +55,39 @@ func newClient(settings Config, locker *locking.Locker, entries *entries) *jobs.
 type connection struct {
 	locker     *locking.Locker
 	server     string // fit to show
+	startRedis func() error
 	closeRedis func() error
 }
 
 func (c Config) log() *zap.Logger { return cmp.Or(c.Logger, c.Locks.Logger, zap.NewNop()) }
 
-// engine returns a client of the embedded engine, and what closes all that was opened for it.
-func (c Config) engine() (redis.UniversalClient, func() error, error) {
+// engine returns a client of the embedded engine. Starting that is left for later,
+// since fx runs no hook that could free the folder when fx.New fails.
+func (c Config) engine(conn *connection) (redis.UniversalClient, error) {
 	dir := cmp.Or(c.DataDir, ".lockstep")
 	if c.JoinEmbedded {
 		rdb, err := embedded.Connect(dir)
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
-		return rdb, rdb.Close, nil
+		conn.closeRedis = rdb.Close
+		return rdb, nil
 	}
-	engine, err := embedded.Start(dir)
-	if err != nil {
-		return nil, nil, err
-	}
+	engine := embedded.Defer(dir)
+	conn.startRedis, conn.closeRedis = engine.Start, engine.Close
 	c.log().Info("using the embedded engine, which serves one machine only", zap.String("data_dir", dir))
-	return engine.Client(), engine.Close, nil
+	return engine.Client(), nil
 }
 
 func (c Config) connect() (_ *connection, err error) {
-	rdb, conn := c.Redis, &connection{server: "Redis", closeRedis: func() error { return nil }}
+	nothing := func() error { return nil }
+	rdb, conn := c.Redis, &connection{server: "Redis", startRedis: nothing, closeRedis: nothing}
 	switch {
 	case (c.Redis == nil) == (c.RedisURL == ""):
 		return nil, errors.New("app.Config needs exactly one of Redis and RedisURL")
 	case c.RedisURL == config.Embedded:
 		conn.server = "the embedded engine"
-		rdb, conn.closeRedis, err = c.engine()
+		rdb, err = c.engine(conn)
 	case c.RedisURL != "":
 		if rdb, err = redisurl.Open(c.RedisURL); err == nil {
 			conn.server, conn.closeRedis = redisurl.Redact(c.RedisURL), rdb.Close

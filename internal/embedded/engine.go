@@ -47,16 +47,20 @@ func InMemory() (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Engine{server: newProtocolServer(db)}
+	server := newProtocolServer(db)
+	return &Engine{server: server, client: pipeClient(server.serve)}, nil
+}
+
+// pipeClient returns a client whose connections stay inside the process.
+func pipeClient(serve func(net.Conn) error) *redis.Client {
 	options := clientOptions(func(context.Context) (net.Conn, error) {
 		near, far := net.Pipe()
-		return near, e.server.serve(far)
+		return near, serve(far)
 	})
 	// A caller that waits for a connection takes a timer from a pool that go-redis
 	// shares across synctest bubbles, which is fatal. Pipes are cheap: none waits.
 	options.PoolSize, options.MaxIdleConns = 1<<14, 64
-	e.client = redis.NewClient(options)
-	return e, nil
+	return redis.NewClient(options)
 }
 
 // Start starts an engine on a data folder, which it creates if need be, with

@@ -6,10 +6,13 @@
 package app
 
 import (
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/redis/go-redis/v9"
+	"go.opentelemetry.io/otel/trace"
 	"go.uber.org/fx"
 	"go.uber.org/zap"
 
+	"github.com/lockstep-scheduler/lockstep/app/admin"
 	"github.com/lockstep-scheduler/lockstep/app/config"
 	"github.com/lockstep-scheduler/lockstep/jobs"
 	"github.com/lockstep-scheduler/lockstep/jobs/cron"
@@ -39,6 +42,14 @@ type Config struct {
 	// Hooks see each job before it is sent.
 	Hooks []jobs.Hook
 
+	// Registerer has the node's metrics while it runs, and TracerProvider gets its spans. By default there are none.
+	Registerer     prometheus.Registerer
+	TracerProvider trace.TracerProvider
+
+	// Admin configures the [*admin.Handler]. If AdminListen is set, as host:port, it is served there.
+	Admin       admin.Config
+	AdminListen string
+
 	// File gives jobs and workflows to run, and adjusts those declared in Go. Of its
 	// other settings only the queues count here.
 	File *config.File
@@ -47,12 +58,13 @@ type Config struct {
 }
 
 // Module runs a node. It needs a [Config], and provides a [*locking.Locker], a
-// [*jobs.Client], a [*cron.Client] and a [*workflow.Client]. Given a *sql.DB, it also
-// provides a *txsync.DB[*sql.Tx] to whatever asks for one.
+// [*jobs.Client], a [*cron.Client], a [*workflow.Client] and an [*admin.Handler]. Given
+// a *sql.DB, it also provides a *txsync.DB[*sql.Tx] to whatever asks for one.
 //
 // The node starts after all that its handlers depend on, and drains before any of
-// that stops. It opens no port, and closes nothing that it did not open.
+// that stops. It opens no port unasked, and closes nothing that it did not open.
 var Module = fx.Module("lockstep",
-	fx.Provide(newEntries, newLoops, newLocker, newClient, cron.NewClient, workflow.NewClient, newDatabase),
-	fx.Invoke(runNode),
+	fx.Provide(newEntries, newLoops, newLocker, newClient, cron.NewClient, workflow.NewClient, newDatabase, newAdmin),
+	fx.Decorate(instrument),
+	fx.Invoke(registerQueues, runNode),
 )

@@ -8,6 +8,7 @@ import (
 	"go.uber.org/fx"
 	"go.uber.org/zap"
 
+	"github.com/lockstep-scheduler/lockstep/app/admin"
 	"github.com/lockstep-scheduler/lockstep/app/config"
 	"github.com/lockstep-scheduler/lockstep/jobs"
 	"github.com/lockstep-scheduler/lockstep/jobs/cron"
@@ -29,6 +30,7 @@ type nodeParts struct {
 	Lifecycle    fx.Lifecycle
 	Loops        *loops
 	Client       *jobs.Client
+	Admin        *admin.Handler
 	Entries      *entries
 	Declarations []declaration `group:"lockstep.declarations"`
 }
@@ -47,12 +49,14 @@ func runNode(parts nodeParts) error {
 	// They stop in the opposite order, so no tick comes from a node that is draining.
 	hangups := n.catchHangups()
 	n.Lifecycle.Append(fx.StopHook(func() { n.log.Info("stopped") }))
+	n.serveAdmin()
 	n.Loops.add(n.worker.Run)
 	n.Loops.add(n.scheduler.Run)
 	n.Lifecycle.Append(fx.StartStopHook(
 		func() { n.announce("started") },
 		func() { n.log.Info("stopping once the running jobs have ended") },
 	))
+	n.Lifecycle.Append(fx.StopHook(n.Admin.Drain))
 	n.reloadOn(hangups)
 	return nil
 }

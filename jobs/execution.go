@@ -148,6 +148,7 @@ func (e *execution) call(hold *locking.Hold, batch []*attempt) (err error) {
 // through calls the handler inside some middleware.
 func (e *execution) through(ctx context.Context, middleware []Middleware, batch []*attempt) error {
 	if len(middleware) > 0 {
+		batch[0].others = batch[1:]
 		return middleware[0](ctx, batch[0].Delivery, func(ctx context.Context) error { return e.through(ctx, middleware[1:], batch) })
 	}
 	err := e.handler.run(ctx, batch)

@@ -5,7 +5,10 @@
 // costs no worker slot, connection or attempt.
 package jobs
 
-import "time"
+import (
+	"iter"
+	"time"
+)
 
 // None is the argument or result of a job that has none. Its value is nil.
 type None *struct{}
@@ -32,6 +35,16 @@ type Delivery struct {
 
 	output   string
 	delegate []string
+	others   []*attempt // of the batch that it heads
+}
+
+// Batch gives a [Middleware] this job, and then the others of its batch.
+func (d *Delivery) Batch() iter.Seq[*Delivery] {
+	return func(yield func(*Delivery) bool) {
+		for i, more := 0, yield(d); more && i < len(d.others); i++ {
+			more = yield(d.others[i].Delivery)
+		}
+	}
 }
 
 // SetOutput keeps text with this attempt's report, cut to its last 64 KiB.

@@ -125,7 +125,7 @@ func (e *execution) followUp(a *attempt, report *Report) {
 		e.dispatcher.log.Error("a dead job's follow-up cannot be made", zap.String("job", a.kind), zap.String("id", string(a.ID)), zap.Error(err))
 		return
 	}
-	submission.ID = NewIDIn(e.feed.partition)
+	submission.ID, submission.Baggage = NewIDIn(e.feed.partition), a.Baggage
 	op := submission.Op(e.feed.partition)
 	op[0] = "intake.follow"
 	e.ops = append(e.ops, op)

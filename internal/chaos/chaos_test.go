@@ -19,7 +19,7 @@ var (
 	topology = flag.String("topology", "single,sentinel,cluster", "the deployments to try")
 	duration = flag.Duration("duration", 12*time.Second, "how long to break each, at least")
 	seed     = flag.Uint64("seed", 1, "of the faults and the load")
-	load     = flag.Int("load", 2, "the scale of the load: each step adds about 240 operations a second")
+	load     = flag.Int("load", 2, "the scale of the load: each step adds up to 480 operations a second")
 	soak     = flag.Duration("soak", 0, "how long to soak")
 )
 

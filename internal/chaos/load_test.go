@@ -142,12 +142,12 @@ func (n *node) keep(hold *locking.Hold, as kind, room int, takes time.Duration) 
 
 func (n *node) enqueue(ctx context.Context, random *rand.Rand) {
 	var all []jobs.Submission
-	for i := range 6 * n.Load {
+	for i := range 14 * n.Load {
 		definition, t := plainJob, task{Fails: random.IntN(100) == 0}
-		if i%6 == 0 {
+		if i%14 == 0 {
 			definition, t.Keys = lockedJob, n.someKeys(random)
 		}
-		if random.IntN(200) == 0 {
+		if random.IntN(500) == 0 {
 			t.Takes = between(random, 0, lease)
 		}
 		var options []jobs.Option

@@ -67,7 +67,7 @@ var (
 	shipJob    = shopJob[order]("ship", "")
 
 	checkout = workflow.Definition[order, order]{
-		Name: "checkout", Timeout: time.Minute, Lock: locking.Spec[order]{Key: "customer:#{Customer}"},
+		Name: "checkout", Timeout: time.Hour, Lock: locking.Spec[order]{Key: "customer:#{Customer}"},
 		Steps: func(input workflow.Step[order]) workflow.Step[order] {
 			reserved := workflow.Then(input, reserveJob).Undo(releaseJob)
 			return workflow.Then(workflow.Then(reserved, chargeJob).Undo(refundJob), shipJob)

@@ -1,10 +1,12 @@
 package chaos
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"net"
 	"slices"
 	"strings"
+	"testing"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -12,6 +14,9 @@ import (
 	"github.com/lockstep-scheduler/lockstep/internal/store"
 	"github.com/lockstep-scheduler/lockstep/internal/testenv"
 )
+
+// silence is how long a primary may be silent before it is replaced: enough for a busy machine.
+const silence = 3 * time.Second
 
 // A deployment is some Redis servers and the faults that they can suffer without
 // losing data: one server syncs every write, and the others have one replica each.
@@ -43,40 +48,53 @@ func single(tr *trial) deployment {
 
 func sentinel(tr *trial) deployment {
 	s := testenv.NewSentinel(tr, 1)
+	for _, r := range s.Sentinels {
+		testenv.Check(tr, r.Do("SENTINEL", "SET", testenv.SentinelName, "down-after-milliseconds", silence.Milliseconds()).Err())
+	}
+	rejoin := func(old, promoted *testenv.Redis) {
+		testenv.Eventually(tr, "all sentinels to name the new primary", func() bool {
+			return all(s.Sentinels, func(r *testenv.Redis) bool { return says(r, promoted.Addr, "INFO", "sentinel") })
+		})
+		tr.revive(old)
+		host, port, _ := net.SplitHostPort(promoted.Addr)
+		testenv.Check(tr, old.Do("REPLICAOF", host, port).Err()) // the sentinels would take ten seconds
+	}
 	return deployment{s.Addrs(), s.Servers, append(tr.flushes(),
-		fault{"failover", func(*rand.Rand) bool {
-			tr.failOver(s.Primary(), func(killed, promoted *testenv.Redis) {
-				host, port, _ := net.SplitHostPort(promoted.Addr)
-				testenv.Eventually(tr, "all sentinels to name the new primary", func() bool {
-					return all(s.Sentinels, func(r *testenv.Redis) bool { return says(r, promoted.Addr, "INFO", "sentinel") })
-				})
-				testenv.Check(tr, killed.Restart())
-				testenv.Check(tr, killed.Do("REPLICAOF", host, port).Err()) // the sentinels would take ten seconds
-			})
-			return true
+		fault{"failover, primary killed", func(*rand.Rand) bool { return tr.failOver(s.Primary(), kill, rejoin) }},
+		fault{"failover, primary alive", func(*rand.Rand) bool {
+			return tr.failOver(s.Primary(), func(_, _ *testenv.Redis) { askForFailover(tr, s) }, rejoin)
 		}},
 	)}
 }
 
+func askForFailover(t testing.TB, s *testenv.Sentinel) {
+	testenv.Eventually(t, "a sentinel to fail over", func() bool {
+		return s.Sentinels[0].Do("SENTINEL", "FAILOVER", testenv.SentinelName).Err() == nil
+	})
+}
+
 func cluster(tr *trial) deployment {
-	c := testenv.NewCluster(tr, 1)
+	c := testenv.NewCluster(tr, 1, "--cluster-node-timeout", fmt.Sprint(silence.Milliseconds()))
 	someKey := func(random *rand.Rand) string {
 		ps, err := tr.client.Locker().Store().Open(tr.Context())
 		testenv.Check(tr, err)
 		return ps[random.IntN(len(ps))].Key(store.Meta)
 	}
-	return deployment{c.Addrs(), c.Servers, append(tr.flushes(),
-		fault{"failover", func(random *rand.Rand) bool {
-			tr.failOver(c.PrimaryOf(someKey(random)), func(killed, _ *testenv.Redis) {
-				testenv.Check(tr, killed.Restart())
-				testenv.Eventually(tr, "the cluster to be whole", func() bool {
-					return all(c.Servers, func(r *testenv.Redis) bool {
-						nodes, _ := r.Do("CLUSTER", "NODES").Text()
-						return strings.Count(nodes, "slave") == len(c.Servers)/2 && !strings.Contains(nodes, "fail")
-					})
-				})
+	rejoin := func(old, _ *testenv.Redis) {
+		tr.revive(old)
+		testenv.Eventually(tr, "the cluster to be whole", func() bool {
+			return all(c.Servers, func(r *testenv.Redis) bool {
+				nodes, _ := r.Do("CLUSTER", "NODES").Text()
+				return strings.Count(nodes, "slave") == len(c.Servers)/2 && !strings.Contains(nodes, "fail")
 			})
-			return true
+		})
+	}
+	return deployment{c.Addrs(), c.Servers, append(tr.flushes(),
+		fault{"failover, primary killed", func(random *rand.Rand) bool { return tr.failOver(c.PrimaryOf(someKey(random)), kill, rejoin) }},
+		fault{"failover, primary alive", func(random *rand.Rand) bool {
+			return tr.failOver(c.PrimaryOf(someKey(random)), func(_, replica *testenv.Redis) {
+				testenv.Check(tr, replica.Do("CLUSTER", "FAILOVER").Err())
+			}, rejoin)
 		}},
 		fault{"slot moved", func(random *rand.Rand) bool {
 			testenv.Check(tr, c.MoveSlot(someKey(random), func() { time.Sleep(outage(random) / 2) }))
@@ -86,8 +104,16 @@ func cluster(tr *trial) deployment {
 	)}
 }
 
-// failOver kills a primary, notes when its replica is promoted, and has it rejoin.
-func (tr *trial) failOver(primary *testenv.Redis, rejoin func(killed, promoted *testenv.Redis)) {
+func kill(primary, _ *testenv.Redis) { primary.Kill() }
+
+func (tr *trial) revive(server *testenv.Redis) {
+	if server.Do("PING").Err() != nil {
+		testenv.Check(tr, server.Restart())
+	}
+}
+
+// failOver deposes a primary, notes when its replica is promoted, and has it rejoin.
+func (tr *trial) failOver(primary *testenv.Redis, depose, rejoin func(primary, replica *testenv.Redis)) bool {
 	if primary == nil {
 		tr.Fatal("there is no primary")
 	}
@@ -97,7 +123,7 @@ func (tr *trial) failOver(primary *testenv.Redis, rejoin func(killed, promoted *
 		tr.Fatal("the primary has no replica")
 	}
 	replica := tr.servers[at]
-	primary.Kill()
+	depose(primary, replica)
 	testenv.Eventually(tr, "a promotion", replica.IsPrimary)
 	promoted := now()
 	tr.history.promotions = append(tr.history.promotions, promoted)
@@ -107,6 +133,7 @@ func (tr *trial) failOver(primary *testenv.Redis, rejoin func(killed, promoted *
 		return says(primary, "master_link_status:up", "INFO", "replication") && says(replica, "state=online", "INFO", "replication")
 	})
 	time.Sleep(max(lease, promoted+resumeWithin-now())) // nodes count the replicas once a second
+	return true
 }
 
 func (tr *trial) flushes() []fault {

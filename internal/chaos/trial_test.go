@@ -17,7 +17,6 @@ import (
 	"github.com/lockstep-scheduler/lockstep/internal/testenv"
 	"github.com/lockstep-scheduler/lockstep/internal/testenv/sqlenv"
 	"github.com/lockstep-scheduler/lockstep/jobs"
-	"github.com/lockstep-scheduler/lockstep/locking"
 )
 
 const workers = 3
@@ -58,13 +57,7 @@ func startTrial(t *testing.T, p plan) *trial {
 	tr.deployment = topologies[p.Topology](tr)
 	p.Seeds = tr.seeds
 	tr.plan = p
-	rdb := p.redis()
-	t.Cleanup(func() { rdb.Close() })
-	locker, err := locking.New(rdb, locking.Config{Partitions: partitions})
-	testenv.Check(t, err)
-	t.Cleanup(locker.Close)
-	testenv.Check(t, locker.Check(t.Context()))
-	tr.client = jobs.NewClient(locker)
+	tr.client = newClient(t, p.redis())
 
 	addrs := append(slices.Clone(tr.seeds), database.Host)
 	for _, server := range tr.servers {

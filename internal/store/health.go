@@ -64,41 +64,6 @@ func (s *Store) checkServers(ctx context.Context) error {
 	return nil
 }
 
-// countReplicas notes which partitions have a replica that can acknowledge writes.
-func (s *Store) countReplicas(ctx context.Context, ps Partitions) (failed error) {
-	byServer := map[redis.Cmdable][]*Partition{}
-	for _, p := range ps {
-		server, err := p.primary(ctx)
-		if err != nil {
-			return err
-		}
-		byServer[server] = append(byServer[server], p)
-	}
-	for server, ps := range byServer {
-		info, err := Info(ctx, server, "replication")
-		if err != nil {
-			failed = err
-			continue
-		}
-		replicated := false
-		for name, value := range info {
-			replicated = replicated || strings.HasPrefix(name, "slave") && strings.Contains(value, "state=online")
-		}
-		for _, p := range ps {
-			p.replicated.Store(replicated)
-		}
-	}
-	return failed
-}
-
-func (s *Store) watchReplicas(ctx context.Context, ps Partitions) {
-	for Sleep(ctx, time.Second) {
-		ctx, cancel := context.WithTimeout(ctx, time.Second)
-		_ = s.countReplicas(ctx, ps) // the last count stands
-		cancel()
-	}
-}
-
 // sweep removes what dead nodes have left, a little at a time.
 func (s *Store) sweep(ctx context.Context, ps Partitions) {
 	for Sleep(ctx, 5*time.Second) {

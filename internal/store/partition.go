@@ -25,6 +25,7 @@ type Partition struct {
 	format     string
 	keys       []string // of fullScript, whose first ones are lockScript's
 	replicated atomic.Bool
+	lineage    lineage     // belongs to countReplicas
 	crowded    atomic.Bool // the last batch had several operations
 	failing    atomic.Bool // the last try of a batch got no answer
 

@@ -101,6 +101,7 @@ workflows:
 func checkRefusals(t *testing.T, server *redis.Client, expected ...string) {
 	refusals, err := server.ACLLog(t.Context(), 100).Result()
 	testenv.Check(t, err)
+	expected = append(expected, "client", "client|setinfo") // as the manual says
 	for _, refusal := range refusals {
 		if !slices.Contains(expected, refusal.Object) {
 			t.Errorf("refused: %s %s", refusal.Reason, refusal.Object)

@@ -95,7 +95,7 @@ func TestCommandMayReadLargeArgumentsOrNot(t *testing.T) {
 		t.Error(err)
 	}
 	output, err := run(t, jobFrom(t, "command: cat"), Attempt{Args: args})
-	if err != nil || len(output) != TailBytes || !strings.HasSuffix(output, "x\"\n") {
+	if err != nil || len(output) != tailBytes || !strings.HasSuffix(output, "x\"\n") {
 		t.Errorf("kept %d bytes, %v", len(output), err)
 	}
 }
@@ -209,6 +209,27 @@ func TestLostLockKillsWithoutGrace(t *testing.T) {
 	}
 }
 
+// leader is stubborn under a program that makes a process group of its own.
+const leader = `exec timeout 90 sh -c 'trap "" TERM; echo ready; sleep 90 & wait'`
+
+func TestLostLockKillsTheGroupThatAProgramMade(t *testing.T) {
+	t.Parallel()
+	needTimeout(t)
+	w, cancel, result := start(t, leader, Process{Lost: func() bool { return true }})
+	cancel(nil)
+	if err := testenv.Receive(t, result); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+	w.awaitEnd(t)
+}
+
+func needTimeout(t *testing.T) {
+	t.Helper()
+	if _, err := exec.LookPath("timeout"); err != nil {
+		t.Skip(err)
+	}
+}
+
 func TestLockLostDuringTheGraceEndsIt(t *testing.T) {
 	t.Parallel()
 	hold, lose := context.WithCancel(t.Context())
@@ -237,16 +258,28 @@ var startScheduler = testenv.Child("scheduler", func(args []string) error {
 	if err != nil {
 		return err
 	}
-	return Process{Argv: []string{shell, "-c", stubborn}, Stdout: out}.Run(context.Background())
+	return Process{Argv: []string{shell, "-c", args[1]}, Stdout: out}.Run(context.Background())
 })
 
 func TestGrandchildrenDoNotOutliveAKilledScheduler(t *testing.T) {
 	t.Parallel()
+	killScheduler(t, stubborn)
+}
+
+func TestGroupThatAProgramMadeDoesNotOutliveAKilledScheduler(t *testing.T) {
+	t.Parallel()
+	needTimeout(t)
+	killScheduler(t, leader)
+}
+
+// killScheduler kills a process that runs a script, and waits for all of the script's processes to end.
+func killScheduler(t *testing.T, script string) {
+	t.Helper()
 	fifo := filepath.Join(t.TempDir(), "output")
 	if err := syscall.Mkfifo(fifo, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	scheduler := startScheduler(t, fifo)
+	scheduler := startScheduler(t, fifo, script)
 	out, err := os.Open(fifo)
 	if err != nil {
 		t.Fatal(err)

@@ -7,14 +7,14 @@ import (
 
 func TestTailKeepsTheLastWholeCharacters(t *testing.T) {
 	t.Parallel()
-	text := strings.Repeat("語", TailBytes) + "end"
+	text := strings.Repeat("語", tailBytes) + "end"
 	for _, size := range []int{7, 4096, len(text)} {
 		var tail Tail
 		for rest := text; rest != ""; rest = rest[min(size, len(rest)):] {
 			_, _ = tail.Write([]byte(rest[:min(size, len(rest))]))
 		}
-		if got := tail.String(); got != text[len(text)-TailBytes+1:] || !tail.Cut() {
-			t.Errorf("writes of %d: kept %d bytes, cut %t", size, len(got), tail.Cut())
+		if got := tail.String(); got != text[len(text)-tailBytes+1:] {
+			t.Errorf("writes of %d: kept %d bytes", size, len(got))
 		}
 	}
 }

@@ -15,8 +15,7 @@ import (
 )
 
 const (
-	// DefaultGrace is the time from SIGTERM to SIGKILL.
-	DefaultGrace = 5 * time.Second
+	defaultGrace = 5 * time.Second
 
 	// linger is how long a program's children may take to finish after it.
 	linger = time.Second
@@ -33,7 +32,7 @@ type Process struct {
 	// has it while it runs, and receives Ctrl-C in place of this process.
 	Stdin, Stdout, Stderr *os.File
 
-	// Grace is the time from SIGTERM to SIGKILL. The default is DefaultGrace.
+	// Grace is the time from SIGTERM to SIGKILL. The default is 5 s.
 	Grace time.Duration
 
 	// Signals are passed on to the group while the program runs. It may be nil.
@@ -88,6 +87,7 @@ func (p Process) Run(ctx context.Context) error {
 	if closeAll(alive); err != nil {
 		return err
 	}
+	g.follow(cmd.Process.Pid)
 	var result error
 	exited, allGone := make(chan struct{}), make(chan struct{})
 	go func() {
@@ -103,10 +103,10 @@ func (p Process) Run(ctx context.Context) error {
 	} else if stopped = context.Cause(ctx); !p.lost(ctx) {
 		g.signal(syscall.SIGTERM)
 		g.signal(syscall.SIGCONT) // a stopped process handles no signal
-		p.await(ctx, allGone, cmp.Or(p.Grace, DefaultGrace))
+		p.await(ctx, allGone, cmp.Or(p.Grace, defaultGrace))
 	}
 	g.signal(syscall.SIGKILL)
-	_ = cmd.Process.Kill() // it may have left the group
+	_ = cmd.Process.Kill() // it may have joined another group
 	closeAll(watch)
 	<-allGone
 	if stopped != nil && result != nil {

@@ -5,8 +5,8 @@ import (
 	"unicode/utf8"
 )
 
-// TailBytes is how much output a Tail keeps.
-const TailBytes = 64 << 10
+// tailBytes is how much output a Tail keeps.
+const tailBytes = 64 << 10
 
 // A Tail is a writer that keeps the last 64 KiB. The zero value is ready, and it
 // may be read while it is written to.
@@ -21,17 +21,10 @@ func (t *Tail) Write(p []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.written += int64(len(p))
-	if t.kept = append(t.kept, last(p)...); len(t.kept) > 2*TailBytes {
+	if t.kept = append(t.kept, last(p)...); len(t.kept) > 2*tailBytes {
 		t.kept = append(t.kept[:0], last(t.kept)...)
 	}
 	return len(p), nil
-}
-
-// Cut reports whether earlier output was dropped.
-func (t *Tail) Cut() bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.written > TailBytes
 }
 
 // String returns what is kept, less any piece of a character that the cut split.
@@ -39,10 +32,10 @@ func (t *Tail) String() string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	kept := last(t.kept)
-	for i := 1; t.written > TailBytes && i < utf8.UTFMax && !utf8.RuneStart(kept[0]); i++ {
+	for i := 1; t.written > tailBytes && i < utf8.UTFMax && !utf8.RuneStart(kept[0]); i++ {
 		kept = kept[1:]
 	}
 	return string(kept)
 }
 
-func last(p []byte) []byte { return p[max(0, len(p)-TailBytes):] }
+func last(p []byte) []byte { return p[max(0, len(p)-tailBytes):] }

@@ -58,6 +58,28 @@ func TestValueCannotNameAnotherResource(t *testing.T) {
 	}
 }
 
+func TestExpressionInAPathIsNotTakenForAQuery(t *testing.T) {
+	t.Parallel()
+	job := jobFrom(t, `http: {url: "`+serve(t, echo)+`/#{region ?? 'eu'}/"}`)
+	if output, err := run(t, job, Attempt{}); err != nil || !strings.HasPrefix(output, "GET|/eu/|") {
+		t.Errorf("got %q, %v", output, err)
+	}
+}
+
+func TestValueCannotReshapeAJSONBody(t *testing.T) {
+	t.Parallel()
+	job := jobFrom(t, `http: {url: "`+serve(t, echo)+`", body: '{"ids": [#{id}]}'}`)
+	if output, err := run(t, job, Attempt{Args: json.RawMessage(`{"id":-1.5}`)}); err != nil || !strings.HasSuffix(output, `{"ids": [-1.5]}`) {
+		t.Errorf("got %q, %v", output, err)
+	}
+	for _, args := range []string{`{"id":"1,2"}`, `{"id":"[]"}`, `{"id":""}`, `{"id":"tea"}`} {
+		output, err := run(t, job, Attempt{Args: json.RawMessage(args)})
+		if _, ok := errors.AsType[*ArgsError](err); !ok {
+			t.Errorf("%s: got %q, %v", args, output, err)
+		}
+	}
+}
+
 func TestOtherStatusesFailAndCarryRetryAfter(t *testing.T) {
 	t.Parallel()
 	for retryAfter, want := range map[string]StatusError{

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"html"
+	"io"
 	"net/http"
 	"net/url"
 	"slices"
@@ -45,10 +46,16 @@ func fillURL(text config.Text, args json.RawMessage) (string, error) {
 		return "", err
 	}
 	// Escaping cannot keep a server from resolving these, to some other resource.
-	if oddSegments(address) > oddSegments(text.Outline()) {
+	if oddSegments(address) > oddSegments(specimen(text, args)) {
 		return "", errors.New(`a value would make a path segment empty, "." or ".."`)
 	}
 	return address, nil
+}
+
+// specimen returns a text that args are known to fill, with a harmless value in each place.
+func specimen(text config.Text, args json.RawMessage) string {
+	filled, _ := text.Fill(args, func(string) string { return "1" })
+	return filled
 }
 
 func oddSegments(address string) (n int) {
@@ -87,7 +94,7 @@ func fillBody(spec *config.HTTP, header http.Header, args json.RawMessage) (stri
 	}
 	switch kind, _, _ := strings.Cut(strings.ToLower(header.Get("Content-Type")), ";"); {
 	case strings.Contains(kind, "json"):
-		return spec.Body.Fill(args, escapeJSON)
+		return fillJSON(*spec.Body, args)
 	case strings.Contains(kind, "x-www-form-urlencoded"):
 		return spec.Body.Fill(args, url.QueryEscape)
 	case strings.Contains(kind, "xml"), strings.Contains(kind, "html"):
@@ -101,6 +108,31 @@ func contentType(body *config.Text) string {
 		return "application/json"
 	}
 	return "text/plain; charset=utf-8"
+}
+
+// fillJSON refuses a value that stands outside quotes and would add to the body's structure, or break it.
+func fillJSON(text config.Text, args json.RawMessage) (string, error) {
+	body, err := text.Fill(args, escapeJSON)
+	if err == nil && shapeOf(body) != shapeOf(specimen(text, args)) {
+		return "", errors.New("a value outside quotes must be a number, true or false: put quotes around its #{...}")
+	}
+	return body, err
+}
+
+// A shape is how many JSON tokens a text begins with, and whether they are all of it.
+type shape struct {
+	tokens int
+	whole  bool
+}
+
+func shapeOf(text string) (s shape) {
+	decoder := json.NewDecoder(strings.NewReader(text))
+	for decoder.UseNumber(); ; s.tokens++ {
+		if _, err := decoder.Token(); err != nil {
+			s.whole = errors.Is(err, io.EOF)
+			return s
+		}
+	}
 }
 
 func escapeJSON(s string) string {

@@ -31,8 +31,9 @@ func (p *parser) checkAction(job *Job) {
 var (
 	// shellComment passes over escapes and quoted text, and captures comments.
 	shellComment = regexp.MustCompile(`(?s)\\.|'[^']*'|"(?:[^"\\]|\\.)*"|(?:^|[\s;&|(])(#[^\n]*)`)
-	shells       = []string{"sh", "bash", "dash", "zsh", "ksh", "ash"}
-	scriptFlag   = regexp.MustCompile(`^-[a-z]*c[a-z]*$`)
+	shells       = []string{"sh", "bash", "dash", "zsh", "ksh", "ash", "fish", "csh", "tcsh", "su"}
+	scriptFlag   = regexp.MustCompile(`^(-[A-Za-z]*c[A-Za-z]*|--command)$`)
+	shellOption  = regexp.MustCompile(`^[-+][-A-Za-z]*$`)
 )
 
 func (p *parser) checkCommand(c *Command) {
@@ -42,13 +43,18 @@ func (p *parser) checkCommand(c *Command) {
 			return
 		}
 	}
-	inShell := false
+	inShell, scriptNext := false, false
 	for i := 1; i < len(c.Argv); i++ {
 		previous := c.Argv[i-1].Outline()
 		inShell = inShell || slices.Contains(shells, path.Base(previous))
-		if inShell && scriptFlag.MatchString(previous) && c.Argv[i].hasExpression() {
+		scriptNext = scriptNext || inShell && scriptFlag.MatchString(previous)
+		if scriptNext && c.Argv[i].hasExpression() {
 			p.fail(&c.Argv[i], `an argument would become shell text: pass it after the script, as in [sh, -c, 'echo "$1"', sh, "#{name}"]`)
+			return
 		}
+		// Options may stand between -c and the script, and -o takes a word.
+		optionWord := shellOption.MatchString(previous) && strings.HasSuffix(strings.ToLower(previous), "o")
+		scriptNext = scriptNext && (shellOption.MatchString(c.Argv[i].Outline()) || optionWord)
 	}
 }
 

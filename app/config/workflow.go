@@ -42,6 +42,9 @@ func (p *parser) checkWorkflow(f *File, w *Workflow) {
 		if w.Timeout == 0 {
 			p.fail(w.Lock, "a workflow that holds keys needs a timeout, which bounds how long it can keep them")
 		}
+		if w.Lock.Lease != 0 {
+			p.fail(&w.Lock.Lease, "a run keeps its keys until it ends, within the workflow's timeout: remove this")
+		}
 		p.checkFills(&w.Trigger, w.Lock.Keys, nil)
 	}
 	if len(w.Steps) == 0 || len(w.Steps) > maxSteps {

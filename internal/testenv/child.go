@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
-	"sync"
 	"testing"
 )
 
@@ -42,29 +40,4 @@ func runChild() {
 		os.Exit(1)
 	}
 	os.Exit(0)
-}
-
-var builds sync.Map // package to func() (string, error)
-
-// Build compiles a main package, once per test binary, and returns the program's path.
-func Build(t testing.TB, pkg string) string {
-	t.Helper()
-	build, _ := builds.LoadOrStore(pkg, sync.OnceValues(func() (string, error) {
-		dir, err := os.MkdirTemp("", "lockstep-build-")
-		if err != nil {
-			return "", err
-		}
-		AtExit(func() { os.RemoveAll(dir) })
-		if output, err := exec.Command("go", "build", "-buildvcs=false", "-o", dir, pkg).CombinedOutput(); err != nil {
-			return "", fmt.Errorf("go build %s: %w\n%s", pkg, err, output)
-		}
-		files, err := os.ReadDir(dir)
-		if err != nil {
-			return "", err
-		}
-		return filepath.Join(dir, files[0].Name()), nil
-	}))
-	path, err := build.(func() (string, error))()
-	Check(t, err)
-	return path
 }

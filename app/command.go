@@ -36,10 +36,14 @@ func perform(entry *config.Job, log *zap.Logger) func(context.Context, *jobs.Job
 				return hold.Err() != nil || errors.Is(context.Cause(ctx), jobs.ErrShutdown) && time.Since(stopped()) > shutdownGrace
 			},
 		})
-		text := output.String()
+		// A follow-up may put the output on a command line, which holds no NUL.
+		text := strings.ToValidUTF8(strings.ReplaceAll(output.String(), "\x00", "\uFFFD"), "\uFFFD")
 		job.SetOutput(text)
 
 		fields := []zap.Field{zap.String("job", job.Kind), zap.String("id", string(job.ID)), zap.Int("attempt", job.Attempt)}
+		if keys := hold.Keys(); len(keys) > 0 {
+			fields = append(fields, zap.String("key", keys[0]))
+		}
 		if text != "" {
 			fields = append(fields, zap.String("output", strings.TrimSpace(text[max(len(text)-loggedOutput, 0):])))
 		}

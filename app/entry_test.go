@@ -87,6 +87,16 @@ jobs:
 	}
 }
 
+func TestBinaryOutputFitsAFollowUpsCommandLine(t *testing.T) {
+	t.Parallel()
+	c := settings(t, `jobs: {alert: , dump: {command: 'printf "a\000b\377"; exit 1', on_failure: alert}}`)
+	alert, alerts := watch[jobs.Failure]("alert")
+	_ = callEntry(t, c, start(t, c, alert), "dump", `{}`)
+	if got := testenv.Receive(t, alerts).Args.Output; got != "a\uFFFDb\uFFFD" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestFollowUpCanBeUniqueByTheFailedJob(t *testing.T) {
 	t.Parallel()
 	c := settings(t, `

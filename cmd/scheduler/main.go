@@ -69,7 +69,7 @@ func newRoot(g *globals) *cobra.Command {
 	}
 	section("Run:", runCommand(g), enqueueCommand(g), lockCommand(g))
 	section("Inspect and control:", jobsCommand(g), queuesCommand(g), cronCommand(g), locksCommand(g), workflowsCommand(g), nodesCommand(g))
-	section("Check:", validateCommand(g), doctorCommand(g), versionCommand())
+	section("Check:", validateCommand(g), doctorCommand(g), versionCommand(g))
 	return root
 }
 

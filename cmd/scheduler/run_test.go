@@ -286,3 +286,13 @@ func TestBadFileIsOneLineFromRunAndValidate(t *testing.T) {
 		t.Errorf("a good file: %v: %s", err, output)
 	}
 }
+
+func TestValidateAndVersionPrintJSON(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "embedded", "jobs: {a: {command: x}}")
+	for command, want := range map[string]string{"validate": `{"jobs":1,"workflows":0}`, "version": `"version":"`} {
+		if output, err := s.command(command, "--json").Output(); err != nil || !strings.Contains(string(output), want) {
+			t.Errorf("%s: %v: %s", command, err, output)
+		}
+	}
+}

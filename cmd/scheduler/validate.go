@@ -1,8 +1,6 @@
 package main
 
 import (
-	"fmt"
-
 	"github.com/spf13/cobra"
 
 	"github.com/lockstep-scheduler/lockstep/app"
@@ -10,7 +8,7 @@ import (
 )
 
 func validateCommand(g *globals) *cobra.Command {
-	return &cobra.Command{
+	return g.reporting(&cobra.Command{
 		Use:   "validate",
 		Short: "Check the file, without reaching Redis",
 		Args:  cobra.NoArgs,
@@ -22,8 +20,11 @@ func validateCommand(g *globals) *cobra.Command {
 			if err := app.Validate(file, app.NewLogger(config.Log{Format: "text"})); err != nil {
 				return err
 			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s is valid (jobs: %d, workflows: %d)\n", g.config, len(file.Jobs), len(file.Workflows))
-			return err
+			p := newPrinter(cmd, g.json)
+			p.report(map[string]int{"jobs": len(file.Jobs), "workflows": len(file.Workflows)}, func() {
+				p.line("%s is valid (jobs: %d, workflows: %d)", g.config, len(file.Jobs), len(file.Workflows))
+			})
+			return p.finish(nil)
 		},
-	}
+	})
 }

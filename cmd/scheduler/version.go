@@ -1,15 +1,14 @@
 package main
 
 import (
-	"fmt"
 	"runtime"
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
 )
 
-func versionCommand() *cobra.Command {
-	return &cobra.Command{
+func versionCommand(g *globals) *cobra.Command {
+	return g.reporting(&cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,
@@ -18,8 +17,11 @@ func versionCommand() *cobra.Command {
 			if build, ok := debug.ReadBuildInfo(); ok {
 				version = build.Main.Version
 			}
-			_, err := fmt.Fprintf(cmd.OutOrStdout(), "scheduler %s %s %s/%s\n", version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
-			return err
+			p := newPrinter(cmd, g.json)
+			p.report(map[string]string{"version": version, "go": runtime.Version(), "os": runtime.GOOS, "arch": runtime.GOARCH}, func() {
+				p.line("scheduler %s %s %s/%s", version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			})
+			return p.finish(nil)
 		},
-	}
+	})
 }

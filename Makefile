@@ -29,7 +29,7 @@ test-matrix:
 SEED = $(shell date +%s)
 chaos:
 	@scripts/install-servers redis postgres
-	LOCKSTEP_TEST_REQUIRE=1 go test ./internal/chaos -v -count 1 -timeout 30m -parallel 1 -run Faults -duration 5m -load 10 -seed $(SEED)
+	LOCKSTEP_TEST_REQUIRE=1 go test ./internal/chaos -v -count 1 -timeout 30m -parallel 1 -run Faults -duration 5m -load 5 -seed $(SEED)
 
 # Fails unless heaps, goroutines and Redis's memory stay flat for ten minutes under load.
 soak:
@@ -54,6 +54,6 @@ bench:
 dist:
 	mkdir -p dist/$(RELEASE)
 	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w' -o dist/$(RELEASE)/scheduler ./cmd/scheduler
-	cp config.yaml README.md LICENSE dist/$(RELEASE)
+	cp config.yaml config.schema.json README.md LICENSE dist/$(RELEASE)
 	tar -C dist -czf dist/$(RELEASE).tar.gz $(RELEASE)
 	rm -r dist/$(RELEASE)

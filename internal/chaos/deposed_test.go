@@ -1,7 +1,9 @@
 package chaos
 
 import (
+	"context"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -55,4 +57,17 @@ func TestPrimaryCarriesOnWhenItsReplicaDies(t *testing.T) {
 		_, err := plainJob.Enqueue(t.Context(), client, task{})
 		return err == nil
 	})
+}
+
+func TestDeposedPrimaryAcceptsNoJobFromANodeThatNeverSawItsReplica(t *testing.T) {
+	t.Parallel()
+	s := testenv.NewSentinel(t, 1)
+	testenv.Check(t, s.Servers[1].Do("REPLICAOF", "NO", "ONE").Err()) // the first step of a failover
+	testenv.Eventually(t, "the replica to leave", func() bool { return says(s.Servers[0], "connected_slaves:0", "INFO", "replication") })
+	client := newClient(t, s.Client(t))
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	if id, err := plainJob.Enqueue(ctx, client, task{}); err == nil {
+		t.Fatalf("job %s was accepted", id)
+	}
 }

@@ -17,8 +17,10 @@ type fault struct {
 	strike func(*rand.Rand) bool
 }
 
+const longestOutage = 3 * lease / 2
+
 // outage returns how long a fault lasts: less than a lease or more.
-func outage(random *rand.Rand) time.Duration { return between(random, lease/10, 3*lease/2) }
+func outage(random *rand.Rand) time.Duration { return between(random, lease/10, longestOutage) }
 
 // breakThings deals faults to the workers and to the servers side by side, for
 // some time and until each kind has had its turn.

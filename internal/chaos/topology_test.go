@@ -125,14 +125,13 @@ func (tr *trial) failOver(primary *testenv.Redis, depose, rejoin func(primary, r
 	replica := tr.servers[at]
 	depose(primary, replica)
 	testenv.Eventually(tr, "a promotion", replica.IsPrimary)
-	promoted := now()
-	tr.history.promotions = append(tr.history.promotions, promoted)
+	tr.history.promotions = append(tr.history.promotions, now())
 	time.Sleep(lease) // with no replica
 	rejoin(primary, replica)
 	testenv.Eventually(tr, "the old primary to be in step", func() bool {
 		return says(primary, "master_link_status:up", "INFO", "replication") && says(replica, "state=online", "INFO", "replication")
 	})
-	time.Sleep(max(lease, promoted+resumeWithin-now())) // nodes count the replicas once a second
+	time.Sleep(longestOutage + lease) // until even a node that was cut off has counted the replica
 	return true
 }
 

@@ -17,22 +17,39 @@ const lonelyCounts = 4
 type lineage struct {
 	id     string // of its replication, when it last had a replica
 	lonely int    // the counts since then
+	known  string // the replication of the last count
 }
 
 // note takes in a primary's INFO, and reports whether writes must wait for a replica.
-func (l *lineage) note(info map[string]string) bool {
-	for name, value := range info {
-		if strings.HasPrefix(name, "slave") && strings.Contains(value, "state=online") {
-			*l = lineage{id: info["master_replid"]}
-			return true
-		}
+func (l *lineage) note(info map[string]string, sentinel bool) bool {
+	id := info["master_replid"]
+	// Sentinel names a deposed primary for a moment, also to a node that never saw its replica.
+	if sentinel && l.id == "" && id != l.known && hadReplica(info) {
+		l.id, l.lonely = id, 0
+	}
+	l.known = id
+	if hasReplica(info) {
+		l.id, l.lonely = id, 0
+		return true
 	}
 	promoted := info["role"] == "master" && info["master_replid2"] == l.id
 	if l.lonely++; promoted || l.lonely == lonelyCounts {
-		*l = lineage{}
+		l.id, l.lonely = "", 0
 	}
 	return l.id != ""
 }
+
+func hasReplica(info map[string]string) bool {
+	for name, value := range info {
+		if strings.HasPrefix(name, "slave") && strings.Contains(value, "state=online") {
+			return true
+		}
+	}
+	return false
+}
+
+// hadReplica reports whether a server has taken part in replication of late: by default, within an hour.
+func hadReplica(info map[string]string) bool { return info["repl_backlog_active"] == "1" }
 
 // countReplicas notes which partitions have a replica that can acknowledge writes.
 func (s *Store) countReplicas(ctx context.Context, ps Partitions) (failed error) {
@@ -44,7 +61,8 @@ func (s *Store) countReplicas(ctx context.Context, ps Partitions) (failed error)
 		}
 		byServer[server] = append(byServer[server], p)
 	}
-	doubt := false
+	client, _ := s.Redis.(*redis.Client)
+	sentinel, doubt := client != nil && client.Options().Addr == "FailoverClient", false
 	for server, ps := range byServer {
 		info, err := Info(ctx, server, "replication")
 		if err != nil {
@@ -52,9 +70,9 @@ func (s *Store) countReplicas(ctx context.Context, ps Partitions) (failed error)
 			continue
 		}
 		for _, p := range ps {
-			p.replicated.Store(p.lineage.note(info))
-			doubt = doubt || p.lineage.id != "" && p.lineage.lonely > 0
+			p.replicated.Store(p.lineage.note(info, sentinel))
 		}
+		doubt = doubt || hadReplica(info) && !hasReplica(info)
 	}
 	if doubt {
 		s.relocate(ctx)

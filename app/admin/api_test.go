@@ -23,6 +23,8 @@ func TestBadRequestsSayWhyAndChangeNothing(t *testing.T) {
 		"POST api/jobs/delete-all?all=true&kind=%zz":          "escape",
 		"POST api/jobs/delete-all?all=true&dry_run":           "true or false",
 		"POST api/jobs/delete-all?all=true&kind=&kind=mail":   "twice",
+		"POST api/jobs/delete-all?state=queued&kind=":         "is empty",
+		"POST api/locks/revoke?key=k&hold=":                   "is empty",
 		"POST api/queues/pause?queue=a/b":                     "no spaces",
 		"POST api/workflows/signal?id=a&signal=b {":           "not JSON",
 		"GET api/jobs?state=asleep":                           "must be one of",

@@ -101,6 +101,9 @@ func (e endpoint) read(r *http.Request) (in input, err error) {
 		if err := checkParam(name, values); err != nil {
 			return in, err
 		}
+		if e.method == http.MethodPost && values[0] == "" { // a caller's unset variable must not widen a change
+			return in, fmt.Errorf("the parameter %q is empty", name)
+		}
 	}
 	switch in.body, err = io.ReadAll(io.LimitReader(r.Body, maxBody+1)); {
 	case err != nil || len(in.body) == 0:

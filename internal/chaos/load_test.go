@@ -49,15 +49,15 @@ func schedules() (all []cron.Schedule) {
 	return all
 }
 
-// makeLoad runs callers, each of which acts on every so many beats unless it is still busy.
+// makeLoad runs callers, each of which acts once a period unless it is still busy.
 func (n *node) makeLoad(ctx context.Context) {
 	var callers sync.WaitGroup
 	defer callers.Wait()
 	var stream uint64
-	start := func(count int, beats time.Duration, act func(context.Context, *rand.Rand)) {
+	start := func(count int, period time.Duration, act func(context.Context, *rand.Rand)) {
 		for range count {
 			stream++
-			random, period := rand.New(rand.NewPCG(n.Seed, stream)), beats*beat
+			random := rand.New(rand.NewPCG(n.Seed, stream))
 			callers.Go(func() {
 				for store.Sleep(ctx, period-now()%period) && !n.hadEnough() {
 					act(ctx, random)
@@ -65,12 +65,12 @@ func (n *node) makeLoad(ctx context.Context) {
 			})
 		}
 	}
-	start(4*n.Load, 1, n.lockBriefly)
-	start(2, 1, n.lockForLong)
-	start(1, 1, n.enqueue)
-	start(1, 1, n.order)
-	start(1, 3, n.sellDirectly)
-	start(1, 3, n.startRun)
+	start(4*n.Load, beat, n.lockBriefly)
+	start(2, beat, n.lockForLong)
+	start(1, beat, n.enqueue)
+	start(1, beat, n.order)
+	start(1, 3*beat, n.sellDirectly)
+	start(1, 3*beat, n.startRun)
 }
 
 // someKeys returns one key, or now and then two, which mostly lie in different partitions.

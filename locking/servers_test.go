@@ -20,7 +20,7 @@ func TestEveryDeploymentGrantsQueuesAndRenewsAnyKey(t *testing.T) {
 	for name, connect := range map[string]func(*testing.T) redis.UniversalClient{
 		"cluster": func(t *testing.T) redis.UniversalClient { return testenv.SharedCluster(t).Client(t) },
 		"TLS and ACL": func(t *testing.T) redis.UniversalClient {
-			return testenv.NewSecureRedis(t, "~shop:*", "&shop:*", "+@all", "-@dangerous").Client(t)
+			return testenv.NewSecureRedis(t, "~shop:*", "resetchannels", "&shop:*", "+@all", "-@dangerous").Client(t)
 		},
 		"ACL without channels": func(t *testing.T) redis.UniversalClient {
 			return testenv.NewSecureRedis(t, "~shop:*", "resetchannels", "+@all").Client(t)

@@ -159,7 +159,7 @@ func TestMissingNilAndEmptyValuesMakeNoKey(t *testing.T) {
 func TestMistakesAreRefusedAtCompileTime(t *testing.T) {
 	t.Parallel()
 	for text, want := range map[string]string{
-		"é:#{ID}:#{Customer.Nmae}": "Nmae\n\té:#{ID}:#{Customer.Nmae}\n\t                   ^",
+		"é:#{ID}:#{Customer.Nick}": "Nick\n\té:#{ID}:#{Customer.Nick}\n\t                   ^",
 		"k:#{Id}":                  "Id\n\tk:#{Id}\n\t    ^",
 		"k:#{ID":                   "no closing }\n\tk:#{ID\n\t  ^",
 		"k:#{ }":                   "no expression",

@@ -11,7 +11,7 @@ import (
 // distant server gets one more for each step of its round-trip time.
 const (
 	fewestInFlight = 2
-	mostInFlight   = 8
+	mostInFlight   = 4
 	roundTripStep  = 200 * time.Microsecond
 )
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/lockstep-scheduler/lockstep/internal/embedded"
 	"github.com/lockstep-scheduler/lockstep/internal/testenv"
 	"github.com/lockstep-scheduler/lockstep/locking"
 )
@@ -21,16 +22,13 @@ func orDie(err error) {
 	}
 }
 
-// exampleRedis starts a server, which lasts until the tests end.
+// exampleRedis starts an embedded engine, as an example cannot be skipped for
+// want of a server. It lasts until the tests end.
 func exampleRedis() *redis.Client {
-	server, err := testenv.StartRedis()
+	engine, err := embedded.InMemory()
 	orDie(err)
-	rdb := redis.NewClient(&redis.Options{Addr: server.Addr})
-	testenv.AtExit(func() {
-		_ = rdb.Close()
-		server.Stop()
-	})
-	return rdb
+	testenv.AtExit(func() { orDie(engine.Close()) })
+	return engine.Client()
 }
 
 func exampleLocker() (context.Context, *locking.Locker) {
